@@ -1,0 +1,19 @@
+name: rs-learning
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - qgis=3.44
+  - numpy
+  - scipy
+  - scikit-learn
+  - pytest
+  - hypothesis
+  - ruff
+  - mypy
+  - pip
+  - pip:
+      - import-linter
+      - pytest-qgis
+      - pytest-qt

@@ -1,0 +1,43 @@
+"""How a job reports to its caller and learns that it should stop."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Callable
+
+from .errors import Cancelled
+
+
+def _ignore(_: object) -> None:
+    pass
+
+
+def _never() -> bool:
+    return False
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Callbacks for one job. The default is silent and never cancels."""
+
+    on_fraction: Callable[[float], None] = _ignore
+    info: Callable[[str], None] = _ignore
+    warn: Callable[[str], None] = _ignore
+    is_cancelled: Callable[[], bool] = _never
+
+    def check(self) -> None:
+        """Raise `Cancelled` if the user asked to stop."""
+        if self.is_cancelled():
+            raise Cancelled
+
+    def advance(self, fraction: float) -> None:
+        """Report the share of the job that is done, and check for cancellation."""
+        self.check()
+        self.on_fraction(fraction)
+
+    def part(self, start: float, end: float) -> Progress:
+        """The progress of a step that fills `start` to `end` of this job."""
+        return replace(self, on_fraction=lambda done: self.on_fraction(start + done * (end - start)))
+
+
+SILENT = Progress()
