@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, replace
 from typing import Callable
 
@@ -18,12 +19,13 @@ def _never() -> bool:
 
 @dataclass(frozen=True)
 class Progress:
-    """Callbacks for one job. The default is silent and never cancels."""
+    """Callbacks and the thread allowance for one job. The default is silent and never cancels."""
 
     on_fraction: Callable[[float], None] = _ignore
     info: Callable[[str], None] = _ignore
     warn: Callable[[str], None] = _ignore
     is_cancelled: Callable[[], bool] = _never
+    threads: int = os.cpu_count() or 1
 
     def check(self) -> None:
         """Raise `Cancelled` if the user asked to stop."""
@@ -37,7 +39,9 @@ class Progress:
 
     def part(self, start: float, end: float) -> Progress:
         """The progress of a step that fills `start` to `end` of this job."""
-        return replace(self, on_fraction=lambda done: self.on_fraction(start + done * (end - start)))
+        return replace(
+            self, on_fraction=lambda done: self.on_fraction(start + done * (end - start))
+        )
 
 
 SILENT = Progress()

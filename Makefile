@@ -1,0 +1,35 @@
+# Every target creates the QGIS environment in $(ENV) first, if it is not there.
+ENV ?= $(CURDIR)/.env
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+READY = $(ENV)/.ready
+RUN = QT_QPA_PLATFORM=offscreen "$(CONDA)" run $(if $(filter %/conda,$(CONDA)),--no-capture-output) -p "$(ENV)"
+
+.PHONY: env test lint zip install demo bench
+
+env: $(READY)
+
+$(READY): environment.yml
+	@test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first."; exit 1; }
+	"$(CONDA)" env $(if $(wildcard $(ENV)/conda-meta),update,create -y) -q -p "$(ENV)" -f environment.yml
+	touch "$@"
+
+test: env
+	$(RUN) python -m pytest $(ARGS)
+
+lint: env
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) python -m scripts.check_source
+
+zip: env
+	$(RUN) python -m scripts.package
+
+install: env
+	$(RUN) python -m scripts.package --install $(PROFILE)
+
+demo: env
+	$(RUN) python -m pip install -q --no-deps --upgrade --target build/demo tensorly==0.9.0
+	$(RUN) python -m scripts.demo
+
+bench: env
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(RUN) python -m benchmarks $(ARGS)

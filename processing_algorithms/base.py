@@ -1,0 +1,174 @@
+"""What every algorithm shares: identity, error reporting and common parameters.
+
+Algorithms import their workflow inside `run`, so that QGIS starts quickly and the provider
+loads even where SciPy or scikit-learn is missing.
+"""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import (
+    QgsProcessing,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingParameterDefinition,
+    QgsProcessingParameterEnum,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterMultipleLayers,
+    QgsProcessingParameterNumber,
+    QgsProcessingParameterRasterLayer,
+)
+from qgis.PyQt.QtCore import QCoreApplication
+from qgis.PyQt.QtGui import QIcon
+
+from ..rs_learning_plugin.errors import Cancelled, UserError
+
+if TYPE_CHECKING:
+    from .call import Call
+
+ICON = str(Path(__file__).parent.parent / "resources" / "icon.svg")
+MODEL_FILTER = "RS Learning models (*.rslm)"
+LAND_COVER = ("landcover", "Land cover")
+DETECTION = ("detection", "Object detection")
+ACCURACY = ("accuracy", "Accuracy")
+
+
+def tr(text: str) -> str:
+    return QCoreApplication.translate("RsLearning", text)
+
+
+class Algorithm(QgsProcessingAlgorithm):
+    """Subclasses set the four constants and write `initAlgorithm` and `run`."""
+
+    NAME: str
+    TITLE: str
+    GROUP: tuple[str, str]
+    HELP: str  # plain paragraphs, separated by blank lines
+
+    def name(self) -> str:
+        return self.NAME
+
+    def displayName(self) -> str:
+        return tr(self.TITLE)
+
+    def groupId(self) -> str:
+        return self.GROUP[0]
+
+    def group(self) -> str:
+        return tr(self.GROUP[1])
+
+    def shortHelpString(self) -> str:
+        paragraphs = tr(self.HELP).split("\n\n")
+        return "\n".join(html.escape(" ".join(each.split()), quote=False) for each in paragraphs)
+
+    def icon(self) -> QIcon:
+        return QIcon(ICON)
+
+    def svgIconPath(self) -> str:
+        return ICON
+
+    def createInstance(self) -> Algorithm:
+        return type(self)()
+
+    def run(self, call: Call) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def processAlgorithm(
+        self,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback | None,
+    ) -> dict[str, Any]:
+        from ..rs_learning_plugin.requirements import check_requirements
+
+        try:
+            check_requirements()
+            from .call import Call
+
+            call = Call(self, parameters, context, feedback or QgsProcessingFeedback())
+            call.check_outputs()
+            return self.run(call)
+        except UserError as error:
+            raise QgsProcessingException(str(error)) from None
+        except Cancelled:
+            # An error, so that a model or script does not go on without the outputs.
+            raise QgsProcessingException(tr("Cancelled.")) from None
+
+    def add(
+        self, parameter: QgsProcessingParameterDefinition, help: str = "", advanced: bool = False
+    ) -> None:
+        parameter.setHelp(tr(help))
+        if advanced:
+            parameter.setFlags(
+                parameter.flags() | QgsProcessingParameterDefinition.Flag.FlagAdvanced
+            )
+        self.addParameter(parameter)
+
+    def add_image(self) -> None:
+        """INPUT, and MORE_BANDS for bands in separate files; `Call.image` reads both."""
+        self.add(QgsProcessingParameterRasterLayer("INPUT", tr("Image")))
+        self.add(
+            QgsProcessingParameterMultipleLayers(
+                "MORE_BANDS",
+                tr("More bands"),
+                QgsProcessing.SourceType.TypeRaster,
+                optional=True,
+            ),
+            "Files whose bands follow those of the image, in this order, on the image's grid.",
+            advanced=True,
+        )
+
+    def add_choice(
+        self, name: str, title: str, options: Iterable[str], help: str, advanced: bool = True
+    ) -> None:
+        """A choice among stable strings; the first is the default."""
+        choices = list(options)
+        self.add(
+            QgsProcessingParameterEnum(
+                name, tr(title), choices, defaultValue=choices[0], usesStaticStrings=True
+            ),
+            help,
+            advanced,
+        )
+
+    def add_integer(
+        self,
+        name: str,
+        title: str,
+        default: int,
+        limits: tuple[int, int],
+        help: str = "",
+        advanced: bool = False,
+    ) -> None:
+        parameter = QgsProcessingParameterNumber(
+            name, tr(title), defaultValue=default, minValue=limits[0], maxValue=limits[1]
+        )
+        self.add(parameter, help, advanced)
+
+    def add_seed(self) -> None:
+        help = "The same seed gives the same result."
+        self.add_integer("SEED", "Random seed", 0, (0, 2**31 - 1), help, advanced=True)
+
+    def add_model_input(self) -> None:
+        self.add(QgsProcessingParameterFile("MODEL", tr("Model"), fileFilter=MODEL_FILTER))
+
+    def add_model_output(self, optional: bool = False) -> None:
+        self.add(
+            QgsProcessingParameterFileDestination(
+                "OUTPUT_MODEL",
+                tr("Model"),
+                MODEL_FILTER,
+                optional=optional,
+                createByDefault=not optional,
+            )
+        )
+
+    def add_report_output(self, name: str = "OUTPUT") -> None:
+        self.add(QgsProcessingParameterFileDestination(name, tr("Report"), "HTML files (*.html)"))

@@ -1,0 +1,228 @@
+"""One run of an algorithm: its parameters as the workflows take them, and its outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Callable
+
+from qgis.core import (
+    QgsApplication,
+    QgsCoordinateReferenceSystem,
+    QgsFeatureRequest,
+    QgsFeatureSink,
+    QgsMapLayer,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProcessingFeedback,
+    QgsProcessingLayerPostProcessorInterface,
+    QgsProcessingOutputLayerDefinition,
+    QgsProcessingUtils,
+    QgsProperty,
+    QgsProviderRegistry,
+    QgsRasterLayer,
+    QgsVectorLayer,
+)
+
+from ..rs_learning_plugin import qgis_layers
+from ..rs_learning_plugin.errors import UserError
+from ..rs_learning_plugin.geodata.legend import ClassStyle
+from ..rs_learning_plugin.geodata.outputs import check_outputs, staged
+from ..rs_learning_plugin.geodata.raster import Raster
+from ..rs_learning_plugin.geodata.vectors import Layer
+from ..rs_learning_plugin.progress import SILENT, Progress
+
+
+class Call:
+    def __init__(
+        self,
+        algorithm: QgsProcessingAlgorithm,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback,
+    ) -> None:
+        self.algorithm = algorithm
+        self.parameters = parameters
+        self.context = context
+        limit = QgsApplication.maxThreads()
+        self.progress = Progress(
+            lambda done: feedback.setProgress(100 * done),
+            feedback.pushInfo,
+            feedback.pushWarning,
+            feedback.isCanceled,
+            threads=limit if limit > 0 else SILENT.threads,
+        )
+
+    def given(self, name: str) -> bool:
+        return qgis_layers.plain(self.parameters.get(name)) not in (None, "")
+
+    def text(self, name: str) -> str:
+        return self.algorithm.parameterAsString(self.parameters, name, self.context)
+
+    def choice(self, name: str) -> str:
+        return self.algorithm.parameterAsEnumString(self.parameters, name, self.context)
+
+    def integer(self, name: str) -> int:
+        return self.algorithm.parameterAsInt(self.parameters, name, self.context)
+
+    def number(self, name: str) -> float | None:
+        """None for an optional number that was left out."""
+        default = self.algorithm.parameterDefinition(name).defaultValue()
+        if not self.given(name) and qgis_layers.plain(default) is None:
+            return None
+        return self.algorithm.parameterAsDouble(self.parameters, name, self.context)
+
+    def flag(self, name: str) -> bool:
+        return self.algorithm.parameterAsBoolean(self.parameters, name, self.context)
+
+    def file(self, name: str) -> str:
+        return self.algorithm.parameterAsFile(self.parameters, name, self.context)
+
+    def raster_layer(self, name: str = "INPUT") -> QgsRasterLayer:
+        layer = self.algorithm.parameterAsRasterLayer(self.parameters, name, self.context)
+        if layer is None:
+            raise UserError(self.algorithm.invalidRasterError(self.parameters, name))
+        return layer
+
+    def raster(self, name: str) -> Raster:
+        return qgis_layers.to_raster(self.raster_layer(name))
+
+    def image(self) -> Raster:
+        """INPUT with its MORE_BANDS."""
+        more = self.algorithm.parameterAsLayerList(self.parameters, "MORE_BANDS", self.context)
+        return qgis_layers.to_raster(self.raster_layer(), more)
+
+    def layer(self, name: str, crs: QgsCoordinateReferenceSystem | None = None) -> Layer:
+        """The features, or the selected ones, in `crs`: by default that of the INPUT raster."""
+        source = self.algorithm.parameterAsSource(self.parameters, name, self.context)
+        if source is None:
+            raise UserError(self.algorithm.invalidSourceError(self.parameters, name))
+        # A polygon that crosses itself still covers pixels.
+        source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)
+        target = self.raster_layer().crs() if crs is None else crs
+        return qgis_layers.to_layer(source, target, self.context.transformContext())
+
+    def optional_layer(self, name: str) -> Layer | None:
+        return self.layer(name) if self.given(name) else None
+
+    def class_styles(self, name: str, class_field: str) -> dict[Any, ClassStyle]:
+        layer = self._map_layer(name)
+        if isinstance(layer, QgsVectorLayer) and layer.renderer() is None:
+            return {}
+        if layer is not None and self.context.temporaryLayerStore().mapLayer(layer.id()):
+            # Processing opens a file without the style that was saved with it.
+            layer.loadDefaultStyle()
+        return qgis_layers.class_styles(layer, class_field)
+
+    def output_file(self, name: str) -> str | None:
+        return self.algorithm.parameterAsFileOutput(self.parameters, name, self.context) or None
+
+    def output_raster(self, name: str) -> str | None:
+        return self.algorithm.parameterAsOutputLayer(self.parameters, name, self.context) or None
+
+    def write_layer(
+        self, name: str, layer: Layer, crs: QgsCoordinateReferenceSystem | None = None
+    ) -> str | None:
+        """Write features to a sink, in `crs` (by default the INPUT raster's); return its id."""
+        crs = self.raster_layer().crs() if crs is None else crs
+        schema = (qgis_layers.qgis_fields(layer.fields), qgis_layers.WKB_TYPES[layer.geometry], crs)
+        destination = self._destination(name)
+        # QGIS itself must replace a file that exists: it may have the file open, or append to it.
+        if _is_file_name(destination) and not Path(destination).exists():
+            with staged(destination) as draft:
+                sink, _ = QgsProcessingUtils.createFeatureSink(str(draft), self.context, *schema)
+                _fill(sink, layer, destination)
+                del sink  # closes the file
+            return self.algorithm.parameterAsOutputLayer(self.parameters, name, self.context)
+        sink, identifier = self.algorithm.parameterAsSink(
+            self.parameters, name, self.context, *schema
+        )
+        if sink is None:
+            return None
+        _fill(sink, layer, identifier)
+        return identifier
+
+    def style(self, output: str | None, apply: Callable[[Any], None]) -> None:
+        """Have `apply` style an output layer when QGIS loads it."""
+        if output and self.context.willLoadLayerOnCompletion(output):
+            self.context.layerToLoadOnCompletionDetails(output).setPostProcessor(_Styler(apply))
+
+    def check_outputs(self) -> None:
+        """Refuse outputs that would replace an input."""
+        outputs = [
+            self._destination(each.name())
+            for each in self.algorithm.destinationParameterDefinitions()
+        ]
+        check_outputs([each for each in outputs if _is_file_name(each)], self._input_files())
+        for output in outputs:
+            for layer in self._input_layers():
+                if _names_table_of(output, layer):
+                    raise UserError(f"The output {output} is also an input. Choose another name.")
+
+    def _destination(self, name: str) -> str:
+        value = self.parameters.get(name)
+        if isinstance(value, QgsProcessingOutputLayerDefinition):
+            value = value.sink
+        if isinstance(value, QgsProperty):
+            value = value.valueAsString(self.context.expressionContext())[0]
+        return value if isinstance(value, str) else ""
+
+    def _map_layer(self, name: str) -> QgsMapLayer | None:
+        value = self.parameters.get(name)
+        if isinstance(value, QgsProcessingFeatureSourceDefinition):
+            value = value.source
+        return self.algorithm.parameterAsLayer({name: value}, name, self.context)
+
+    def _input_layers(self) -> Iterator[QgsMapLayer]:
+        for each in self.algorithm.parameterDefinitions():
+            if not self.given(each.name()):
+                continue
+            if each.type() == "multilayer":
+                yield from self.algorithm.parameterAsLayerList(
+                    self.parameters, each.name(), self.context
+                )
+            elif each.type() in ("raster", "source", "vector"):
+                yield from filter(lambda layer: layer is not None, [self._map_layer(each.name())])
+
+    def _input_files(self) -> list[str]:
+        files = [
+            self.file(each.name())
+            for each in self.algorithm.parameterDefinitions()
+            if each.type() == "file"
+        ]
+        return files + [_source_parts(layer).get("path", "") for layer in self._input_layers()]
+
+
+def _source_parts(layer: QgsMapLayer) -> dict[str, Any]:
+    return QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+
+
+def _names_table_of(destination: str, layer: QgsMapLayer) -> bool:
+    """Whether a "Save to GeoPackage" destination is the table that a layer reads."""
+    parts = _source_parts(layer)
+    table = parts.get("layerName") or Path(parts.get("path") or "").stem
+    return destination.startswith(f"ogr:dbname='{parts.get('path')}' table=\"{table}\"")
+
+
+def _is_file_name(destination: str) -> bool:
+    """Unlike "memory:", "ogr:..." or a temporary output. A drive letter's colon comes second."""
+    return bool(Path(destination).suffix) and ":" not in destination[2:]
+
+
+def _fill(sink: QgsFeatureSink, layer: Layer, name: str) -> None:
+    features = list(qgis_layers.qgis_features(layer))
+    if not (sink.addFeatures(features, QgsFeatureSink.Flag.FastInsert) and sink.flushBuffer()):
+        raise UserError(f"Cannot write {name}: {sink.lastError()}")
+
+
+class _Styler(QgsProcessingLayerPostProcessorInterface):
+    def __init__(self, apply: Callable[[Any], None]) -> None:
+        super().__init__()
+        self._apply = apply
+
+    def postProcessLayer(
+        self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> None:
+        self._apply(layer)
+        layer.triggerRepaint()

@@ -1,0 +1,34 @@
+"""The Processing provider `rslearning`."""
+
+from __future__ import annotations
+
+from qgis.core import QgsProcessingProvider
+from qgis.PyQt.QtGui import QIcon
+
+from .base import ICON, Algorithm
+
+ALGORITHMS: list[type[Algorithm]] = []
+
+
+class Provider(QgsProcessingProvider):
+    def id(self) -> str:
+        return "rslearning"
+
+    def name(self) -> str:
+        return "RS Learning"
+
+    def icon(self) -> QIcon:
+        return QIcon(ICON)
+
+    def svgIconPath(self) -> str:
+        return ICON
+
+    def supportedOutputRasterLayerExtensions(self) -> list[str]:
+        return ["tif", "tiff"]
+
+    def supportedOutputRasterLayerFormatAndExtensions(self) -> list[tuple[str, str]]:
+        return [("GTiff", extension) for extension in self.supportedOutputRasterLayerExtensions()]
+
+    def loadAlgorithms(self) -> None:
+        for algorithm in ALGORITHMS:
+            self.addAlgorithm(algorithm())

@@ -1,0 +1,1 @@
+"""The SVM family, as scikit-learn estimators."""

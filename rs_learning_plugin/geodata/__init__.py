@@ -1,0 +1,1 @@
+"""Rasters and vectors through GDAL. Knows nothing of learning."""

@@ -1,0 +1,134 @@
+"""Classes: from the values people type to ids, names and colours."""
+
+from __future__ import annotations
+
+import colorsys
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, NamedTuple, Union
+
+import numpy as np
+
+from ..errors import UserError
+from ..progress import SILENT, Progress
+
+MAX_CLASSES = 255
+_LARGEST_ID = 2**31 - 2
+_WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:\.0*)?")
+
+ClassKey = Union[int, str]
+
+
+class ClassStyle(NamedTuple):
+    """How the label layer shows a class. Either part may be empty."""
+
+    name: str = ""
+    colour: str = ""  # #rrggbb
+
+
+@dataclass(frozen=True)
+class MapClass:
+    id: int  # the value in the map
+    name: str
+    colour: str
+    label: ClassKey  # the value in the class field
+
+
+def _tidy(value: object) -> str:
+    return " ".join(unicodedata.normalize("NFC", str(value)).split())
+
+
+def class_key(value: object) -> ClassKey | None:
+    """What all spellings of one class have in common; None for an empty value."""
+    if value is None or (isinstance(value, (float, np.floating)) and math.isnan(value)):
+        return None
+    text = _tidy(value)
+    number = _WHOLE_NUMBER.fullmatch(text)
+    return int(number[1]) if number else text.casefold() or None
+
+
+def default_colour(position: int) -> str:
+    """Steps of the golden angle keep neighbouring classes apart, however many there are."""
+    hue = (0.33 + position * 0.381966) % 1
+    rgb = colorsys.hls_to_rgb(hue, (0.42, 0.6, 0.5)[position % 3], 0.65)
+    return "#" + "".join(f"{round(255 * channel):02x}" for channel in rgb)
+
+
+@dataclass(frozen=True)
+class Legend:
+    """Classes in the order of their ids. Arrays refer to a class by its position here."""
+
+    classes: tuple[MapClass, ...]
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def __getitem__(self, position: int) -> MapClass:
+        return self.classes[position]
+
+    @classmethod
+    def from_values(
+        cls,
+        values: Iterable[object],
+        styles: Mapping[Any, ClassStyle] | None = None,
+        progress: Progress = SILENT,
+    ) -> Legend:
+        """The classes in a field. Whole numbers keep their value; names are numbered from 1."""
+        spellings: dict[ClassKey, Counter[str]] = defaultdict(Counter)
+        for value in values:
+            if (key := class_key(value)) is not None:
+                spellings[key][str(value)] += 1
+        if len(spellings) > MAX_CLASSES:
+            raise UserError(
+                f"The class field holds {len(spellings)} different values, and the limit is "
+                f"{MAX_CLASSES} classes. Check that it is the class field and not an identifier."
+            )
+        style_of = {class_key(value): style for value, style in (styles or {}).items()}
+        free_ids = (number for number in count(1) if number not in spellings)
+        classes: list[MapClass] = []
+        for key in sorted(spellings, key=lambda key: (isinstance(key, str), key)):
+            if isinstance(key, int) and abs(key) > _LARGEST_ID:
+                raise UserError(f"The class value {key} is too large; the limit is {_LARGEST_ID}.")
+            label = key if isinstance(key, int) else _tidy(spellings[key].most_common(1)[0][0])
+            if len(spellings[key]) > 1:
+                merged = ", ".join(f"'{spelling}'" for spelling in sorted(spellings[key]))
+                progress.info(f"{merged} are taken as one class, '{label}'.")
+            number = key if isinstance(key, int) else next(free_ids)
+            style = style_of.get(key, ClassStyle())
+            colour = style.colour or default_colour(len(classes))
+            classes.append(MapClass(number, style.name or str(label), colour, label))
+        return cls(tuple(sorted(classes, key=lambda each: each.id)))
+
+    def positions(self, values: Iterable[object]) -> np.ndarray:
+        """The position of each value's class, by label, name or id; -1 if empty or unknown."""
+        lookup: dict[ClassKey | None, int] = {}
+        for attribute in ("id", "name", "label"):
+            for position, each in enumerate(self.classes):
+                lookup[class_key(getattr(each, attribute))] = position
+        lookup[None] = -1
+        return np.array([lookup.get(class_key(value), -1) for value in values], int)
+
+    def subset(self, positions: Sequence[int] | np.ndarray) -> Legend:
+        return Legend(tuple(self.classes[position] for position in positions))
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [vars(each) for each in self.classes]
+
+    @classmethod
+    def from_json(cls, records: list[dict[str, Any]]) -> Legend:
+        """Raises ValueError, KeyError or TypeError for records that are no legend."""
+        classes = tuple(
+            MapClass(int(each["id"]), str(each["name"]), each["colour"], each["label"])
+            for each in records
+        )
+        if not 0 < len(classes) <= MAX_CLASSES or len({each.id for each in classes}) < len(classes):
+            raise ValueError("its classes are missing, repeated or too many")
+        for each in classes:
+            if abs(each.id) > _LARGEST_ID or not re.fullmatch("#[0-9a-fA-F]{6}", each.colour):
+                raise ValueError(f"class {each.name} has no valid id or colour")
+        return cls(classes)

@@ -1,0 +1,254 @@
+"""Reading windows of a raster as values and a mask of the pixels that hold data."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Union
+
+import numpy as np
+from osgeo import gdal
+
+from ..errors import UserError
+from .gdal_errors import gdal_errors
+from .grid import UNREFERENCED, Grid, Window
+
+# Fill values that files often hold without declaring them.
+_USUAL_FILLS = (-9999.0, -32768.0, -99999.0)
+_LARGEST_MEASUREMENT = 1e15
+# Three zeros can be a black roof. Zero in this many bands is the collar of a scene.
+_BANDS_FOR_ZERO_FILL = 4
+_CACHE_BYTES = 256 * 2**20
+_RESAMPLING = {
+    "nearest": gdal.GRIORA_NearestNeighbour,
+    "average": gdal.GRIORA_Average,
+    "bilinear": gdal.GRIORA_Bilinear,
+    "cubic": gdal.GRIORA_Cubic,
+}
+
+
+class Block(NamedTuple):
+    """Pixels as float32 (bands, rows, cols), zero wherever `valid` (rows, cols) is false."""
+
+    values: np.ndarray
+    valid: np.ndarray
+
+
+@dataclass(frozen=True)
+class Band:
+    number: int  # GDAL's, from 1
+    name: str
+    colour: str  # GDAL's colour interpretation, in lower case
+    data_type: str
+    nodata: float | None
+    scale: float
+    offset: float
+
+
+class Raster:
+    """An open raster. Any thread may read from it.
+
+    `bands` holds the data bands; a true alpha band is a mask and is left out. `more_bands` are
+    further files to stack after the first, on its grid. `crs` replaces the file's own, and
+    `nodata` adds ranges of stored values to mask, as a QGIS layer's properties can.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        more_bands: Sequence[str | os.PathLike[str]] = (),
+        crs: str = "",
+        nodata: Sequence[tuple[float, float]] = (),
+    ) -> None:
+        self.path = os.fspath(path)
+        self.name = Path(self.path).name
+        self._nodata_ranges = tuple(nodata)
+        # One handle for all threads, so that a strip or tile is decoded once.
+        self._lock = threading.Lock()
+        self._last_row = -1
+        with gdal_errors(f"Cannot open the raster {self.path}"):
+            sources = [_open(os.fspath(each)) for each in (path, *more_bands)]
+            self.files = [name for source in sources for name in source.GetFileList() or []]
+            self.grid = _grid_of(sources[0], crs)
+            self.dataset = _stack(sources) if more_bands else sources[0]
+            bands = [self.dataset.GetRasterBand(n + 1) for n in range(self.dataset.RasterCount)]
+            alphas = [band for band in bands[1:] if _is_true_alpha(band)]
+            masked = [band for band in bands if band.GetMaskFlags() in (0, gdal.GMF_PER_DATASET)]
+            if masked and masked[0].GetMaskFlags() == gdal.GMF_PER_DATASET:
+                masked = masked[:1]
+            self._masks = alphas + [band.GetMaskBand() for band in masked]
+            self.bands = [_describe(band) for band in bands if band not in alphas]
+
+    @classmethod
+    def of(cls, source: RasterSource) -> Raster:
+        return source if isinstance(source, Raster) else cls(source)
+
+    def read(
+        self,
+        window: Window,
+        bands: Sequence[int] | None = None,
+        shape: tuple[int, int] | None = None,
+        resampling: str = "nearest",
+    ) -> Block:
+        """Read a window, optionally some `bands` (from 0) only, resampled to `shape`.
+
+        A pixel is valid if it lies on the raster and every band read holds data there.
+        """
+        values, missing = self._read(window, bands, shape, resampling, by_band=False)
+        if missing.any():
+            np.copyto(values, 0, where=missing)
+        return Block(values, ~missing[0])
+
+    def read_bands(self, window: Window) -> np.ndarray:
+        """Every band of a window, with NaN where that band has no data."""
+        values, missing = self._read(window, None, None, "nearest", by_band=True)
+        np.copyto(values, np.nan, where=missing)
+        return values
+
+    def _read(
+        self,
+        window: Window,
+        indexes: Sequence[int] | None,
+        shape: tuple[int, int] | None,
+        resampling: str,
+        by_band: bool,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        bands = self.bands if indexes is None else [self.bands[index] for index in indexes]
+        shape = shape or window.shape
+        source, target = _clip(window, shape, self.grid.window)
+        values = np.zeros((len(bands), *shape), np.float32)
+        missing = np.ones((len(bands) if by_band else 1, *shape), bool)
+        if target.size == 0:
+            return values, missing
+        inside = (slice(None), *target.within(Window(0, 0, *shape)))
+        part, gaps = values[inside], missing[inside]
+        request = {
+            "buf_ysize": target.height,
+            "buf_xsize": target.width,
+            "resample_alg": _RESAMPLING[resampling],
+        }
+        with self._lock, gdal_errors(f"Cannot read {self.path}"):
+            self._trim_cache(window.row)
+            self.dataset.ReadAsArray(
+                *source, buf_obj=part, band_list=[band.number for band in bands], **request
+            )
+            masks = [mask.ReadAsArray(*source, **request) for mask in self._masks]
+
+        gaps[:] = len(bands) >= _BANDS_FOR_ZERO_FILL and not part[0].all() and ~part.any(axis=0)
+        for mask in masks:
+            gaps |= mask == 0
+        for index, (band, plane) in enumerate(zip(bands, part)):
+            self._mark_nodata(band, plane, gaps[index if by_band else 0])
+            if (band.scale, band.offset) != (1, 0):
+                with np.errstate(over="ignore"):  # only fill values overflow
+                    plane *= np.float32(band.scale)
+                    plane += np.float32(band.offset)
+        return values, missing
+
+    def _mark_nodata(self, band: Band, plane: np.ndarray, missing: np.ndarray) -> None:
+        low, high = float(plane.min()), float(plane.max())
+        if not -_LARGEST_MEASUREMENT < low <= high < _LARGEST_MEASUREMENT:
+            missing |= ~(np.abs(plane) < _LARGEST_MEASUREMENT)
+            low, high = -_LARGEST_MEASUREMENT, _LARGEST_MEASUREMENT
+        fills = _USUAL_FILLS if band.nodata is None else (band.nodata, *_USUAL_FILLS)
+        with np.errstate(over="ignore"):
+            ranges = np.array([*zip(fills, fills), *self._nodata_ranges], np.float32)
+        for start, end in ranges:
+            if start <= high and end >= low:
+                missing |= (plane >= start) & (plane <= end)
+
+    def _trim_cache(self, row: int) -> None:
+        # GDAL's cache limit belongs to all of QGIS, so drop this raster's share instead. Doing
+        # it between rows of blocks keeps the strips that the blocks of one row have in common.
+        if row != self._last_row and gdal.GetCacheUsed() > _CACHE_BYTES:
+            self.dataset.FlushCache()
+        self._last_row = row
+
+
+RasterSource = Union[Raster, str, "os.PathLike[str]"]
+
+
+def _open(path: str) -> gdal.Dataset:
+    dataset = gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
+    if dataset.RasterCount == 0:
+        raise UserError(f"{path} is a container of several rasters. Choose one of its layers.")
+    if gdal.DataTypeIsComplex(dataset.GetRasterBand(1).DataType):
+        raise UserError(f"{path} holds complex numbers. Convert them to amplitude first.")
+    unrectified = dataset.GetGCPCount() or dataset.GetMetadata("RPC")
+    if unrectified and dataset.GetGeoTransform(can_return_null=True) is None:
+        raise UserError(
+            f"{path} is placed by control points or RPCs and has no regular grid. "
+            "Run Raster > Projections > Warp on it first."
+        )
+    return dataset
+
+
+def _grid_of(dataset: gdal.Dataset, crs: str) -> Grid:
+    transform = dataset.GetGeoTransform(can_return_null=True) or UNREFERENCED
+    return Grid(
+        dataset.RasterYSize, dataset.RasterXSize, tuple(transform), crs or dataset.GetProjection()
+    )
+
+
+def _stack(sources: list[gdal.Dataset]) -> gdal.Dataset:
+    grid = _grid_of(sources[0], "")
+    _, a, b, _, d, e = grid.transform
+    options = {}
+    if grid.is_referenced:
+        x, y = grid.to_map([grid.height, 0], [0, grid.width])
+        options = {"outputBounds": (x[0], y[0], x[1], y[1]), "xRes": abs(a), "yRes": abs(e)}
+    if b or d:
+        raise UserError("Rotated rasters cannot be stacked. Warp them to north-up first.")
+    stack = gdal.BuildVRT("", sources, separate=True, strict=True, **options)
+    if stack.RasterCount != sum(source.RasterCount for source in sources):
+        raise UserError("The band files cannot be stacked: they must cover the same ground.")
+    return stack
+
+
+def _describe(band: gdal.Band) -> Band:
+    return Band(
+        number=band.GetBand(),
+        name=band.GetDescription(),
+        colour=gdal.GetColorInterpretationName(band.GetColorInterpretation()).lower(),
+        data_type=gdal.GetDataTypeName(band.DataType),
+        nodata=band.GetNoDataValue(),
+        scale=band.GetScale() or 1.0,
+        offset=band.GetOffset() or 0.0,
+    )
+
+
+def _is_true_alpha(band: gdal.Band) -> bool:
+    """Many writers tag any fourth band as alpha. A real one is opaque wherever it is not clear."""
+    if band.GetColorInterpretation() != gdal.GCI_AlphaBand:
+        return False
+    height, width = min(band.YSize, 64), min(band.XSize, 64)
+    sample = np.array(
+        [
+            band.ReadAsArray(int(col), int(row), width, height)
+            for row in np.linspace(0, band.YSize - height, 5)
+            for col in np.linspace(0, band.XSize - width, 5)
+        ]
+    )
+    shown = sample[sample > 0]
+    return shown.size == 0 or bool(np.mean(shown == shown.max()) > 0.5)
+
+
+def _clip(
+    window: Window, shape: tuple[int, int], bounds: Window
+) -> tuple[tuple[float, ...], Window]:
+    """GDAL's (x, y, width, height) of the part on the raster, and its place in the output."""
+    inside = window.intersection(bounds)
+    if shape == window.shape:
+        target = Window(inside.row - window.row, inside.col - window.col, *inside.shape)
+        return (inside.col, inside.row, inside.width, inside.height), target
+    down, across = window.height / shape[0], window.width / shape[1]
+    rows, cols = inside.within(window)
+    top, bottom = round(rows.start / down), round(rows.stop / down)
+    left, right = round(cols.start / across), round(cols.stop / across)
+    y0, y1 = max(window.row + top * down, 0), min(window.row + bottom * down, bounds.height)
+    x0, x1 = max(window.col + left * across, 0), min(window.col + right * across, bounds.width)
+    return (x0, y0, x1 - x0, y1 - y0), Window(top, left, bottom - top, right - left)

@@ -1,0 +1,73 @@
+"""Running independent pieces of work on a pool of threads."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Callable, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from .progress import SILENT, Progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_limit_lock = threading.Lock()
+_limit = ExitStack()
+_limit_users: list[object] = []
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    # Finding the libraries is slow in a process as large as QGIS.
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS at one thread: faster beside our own threads, and the same sums on any machine.
+
+    The setting is process-wide, so the last of several overlapping jobs restores it.
+    """
+    with _limit_lock:
+        if not _limit_users:
+            _limit.enter_context(_blas().limit(limits=1))
+        _limit_users.append(None)
+    try:
+        yield
+    finally:
+        with _limit_lock:
+            _limit_users.pop()
+            if not _limit_users:
+                _limit.close()
+
+
+def map_in_order(
+    function: Callable[[Item], Result], items: Sequence[Item], progress: Progress = SILENT
+) -> Iterator[Result]:
+    """Yield `function(item)` for each item, with progress and cancellation.
+
+    Only a few results wait at a time, so memory does not grow with the number of items.
+    """
+
+    def run(item: Item) -> Result:
+        progress.check()
+        return function(item)
+
+    waiting: deque[Future[Result]] = deque()
+    with single_threaded_blas(), ThreadPoolExecutor(progress.threads) as pool:
+        try:
+            for done in range(len(items)):
+                ahead = items[done + len(waiting) : done + 2 * progress.threads]
+                waiting.extend(pool.submit(run, item) for item in ahead)
+                result = waiting.popleft().result()
+                progress.advance((done + 1) / len(items))
+                yield result
+        finally:
+            for future in waiting:
+                future.cancel()

@@ -1,0 +1,1 @@
+"""Whole jobs, files in and files out. This is the Python API."""

@@ -1,0 +1,65 @@
+"""Tests import the checkout as `rs_learning`, the name it has once installed in QGIS."""
+
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).resolve().parent.parent
+DATA = Path(os.environ.get("RS_LEARNING_DATA", ROOT.parent / "shared" / "data"))
+
+_spec = importlib.util.spec_from_file_location("rs_learning", ROOT / "__init__.py")
+sys.modules["rs_learning"] = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(sys.modules["rs_learning"])
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real imagery, which is not part of the repository."""
+    if not DATA.is_dir():
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop(f"no real imagery at {DATA}; set RS_LEARNING_DATA")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def provider(qgis_app, qgis_processing):
+    from rs_learning.processing_algorithms.provider import Provider
+
+    registry = qgis_app.processingRegistry()
+    if registry.providerById("rslearning") is None:
+        registry.addProvider(Provider())
+    return registry.providerById("rslearning")
+
+
+@pytest.fixture
+def run(provider):
+    """Run an algorithm in this process. `run.log` holds the messages of the last run."""
+    import processing
+    from qgis.core import QgsProcessingFeedback
+
+    def run(algorithm, feedback=None, context=None, **parameters):
+        feedback = feedback or QgsProcessingFeedback()
+        values = {k: str(v) if isinstance(v, Path) else v for k, v in parameters.items()}
+        try:
+            return processing.run(
+                f"rslearning:{algorithm}", values, feedback=feedback, context=context
+            )
+        finally:
+            run.log = feedback.textLog()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def headless(tmp_path_factory):
+    """qgis_process with the zip installed in a clean profile."""
+    from scripts.headless import Headless
+
+    return Headless(tmp_path_factory.mktemp("profile"))
