@@ -19,6 +19,7 @@ from qgis.core import (
     QgsProcessingFeedback,
     QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
+    QgsProcessingParameterFeatureSink,
     QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
     QgsProcessingParameterMultipleLayers,
@@ -167,6 +168,17 @@ class Algorithm(QgsProcessingAlgorithm):
                 MODEL_FILTER,
                 optional=optional,
                 createByDefault=not optional,
+            )
+        )
+
+    def add_table_output(self, title: str) -> None:
+        self.add(
+            QgsProcessingParameterFeatureSink(
+                "OUTPUT_TABLE",
+                tr(title),
+                QgsProcessing.SourceType.TypeVector,
+                optional=True,
+                createByDefault=False,
             )
         )
 

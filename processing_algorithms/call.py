@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Callable
 
@@ -128,6 +130,8 @@ class Call:
         crs = self.raster_layer().crs() if crs is None else crs
         schema = (qgis_layers.qgis_fields(layer.fields), qgis_layers.WKB_TYPES[layer.geometry], crs)
         destination = self._destination(name)
+        if destination.lower().endswith(".csv"):
+            layer = _without_formulas(layer)
         # QGIS itself must replace a file that exists: it may have the file open, or append to it.
         if _is_file_name(destination) and not Path(destination).exists():
             with staged(destination) as draft:
@@ -163,7 +167,8 @@ class Call:
     def _destination(self, name: str) -> str:
         value = self.parameters.get(name)
         if isinstance(value, QgsProcessingOutputLayerDefinition):
-            value = value.sink
+            # Appending to a layer replaces nothing, so it may well be an input.
+            value = None if value.useRemapping() else value.sink
         if isinstance(value, QgsProperty):
             value = value.valueAsString(self.context.expressionContext())[0]
         return value if isinstance(value, str) else ""
@@ -208,6 +213,20 @@ def _names_table_of(destination: str, layer: QgsMapLayer) -> bool:
 def _is_file_name(destination: str) -> bool:
     """Unlike "memory:", "ogr:..." or a temporary output. A drive letter's colon comes second."""
     return bool(Path(destination).suffix) and ":" not in destination[2:]
+
+
+def _without_formulas(layer: Layer) -> Layer:
+    """A spreadsheet would run a CSV cell such as =1+1; after an apostrophe it stays text."""
+
+    def safe(value: Any) -> Any:
+        risky = isinstance(value, str) and re.match(r"[=@\t\r]|[+-](?![\d.]*$)", value)
+        return f"'{value}" if risky else value
+
+    features = [
+        replace(each, attributes={name: safe(value) for name, value in each.attributes.items()})
+        for each in layer.features
+    ]
+    return replace(layer, features=features)
 
 
 def _fill(sink: QgsFeatureSink, layer: Layer, name: str) -> None:

@@ -5,9 +5,20 @@ from __future__ import annotations
 from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
+from .apply_classifier import ApplyClassifier
+from .assess_accuracy import AssessAccuracy
 from .base import ICON, Algorithm
+from .classify import Classify
+from .suggest_samples import SuggestSamples
+from .validation_sample import ValidationSample
 
-ALGORITHMS: list[type[Algorithm]] = []
+ALGORITHMS: list[type[Algorithm]] = [
+    SuggestSamples,
+    Classify,
+    ApplyClassifier,
+    ValidationSample,
+    AssessAccuracy,
+]
 
 
 class Provider(QgsProcessingProvider):

@@ -32,6 +32,7 @@ WKB_TYPES = {
     "point": Qgis.WkbType.Point,
     "polygon": Qgis.WkbType.Polygon,
     "unknown": Qgis.WkbType.Unknown,
+    "none": Qgis.WkbType.NoGeometry,
 }
 # QgsField takes QMetaType from QGIS 3.38 on, and only that in QGIS 4.
 _TYPES = QMetaType.Type if Qgis.versionInt() >= 33800 else QVariant.Type

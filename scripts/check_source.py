@@ -17,7 +17,7 @@ def main() -> None:
         config = str(ROOT / "pyproject.toml")
         commands = [
             ["mypy", "--config-file", config, "--cache-dir", str(ROOT / ".mypy_cache"), PLUGIN],
-            ["lint-imports", "--config", config, "--no-cache", "--no-logo"],
+            ["lint-imports", config, "--no-cache", "--no-logo"],
         ]
         # QGIS's own stubs fail to parse, so it must not be on the path.
         environment = {**os.environ, "PYTHONPATH": ""}

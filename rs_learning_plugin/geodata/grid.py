@@ -63,6 +63,19 @@ class Window(NamedTuple):
         ]
 
 
+def group_pixels(rows: np.ndarray, cols: np.ndarray, size: int) -> list[tuple[Window, np.ndarray]]:
+    """For each cell of `size` pixels that holds some of the pixels: their bounds and numbers."""
+    order = np.lexsort((cols // size, rows // size))
+    cells = np.column_stack([rows[order], cols[order]]) // size
+    groups = []
+    for members in np.split(order, 1 + np.flatnonzero(np.diff(cells, axis=0).any(axis=1))):
+        if len(members):
+            row, col = int(rows[members].min()), int(cols[members].min())
+            height, width = int(rows[members].max()) - row + 1, int(cols[members].max()) - col + 1
+            groups.append((Window(row, col, height, width), members))
+    return groups
+
+
 @dataclass(frozen=True)
 class Grid:
     """A raster's size, GDAL geotransform and CRS (WKT, or empty).

@@ -71,6 +71,11 @@ class Legend:
     def __getitem__(self, position: int) -> MapClass:
         return self.classes[position]
 
+    @property
+    def label_type(self) -> type:
+        """The type of a field that can hold every class's label."""
+        return int if all(isinstance(each.label, int) for each in self.classes) else str
+
     @classmethod
     def from_values(
         cls,

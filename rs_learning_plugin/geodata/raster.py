@@ -82,6 +82,8 @@ class Raster:
                 masked = masked[:1]
             self._masks = alphas + [band.GetMaskBand() for band in masked]
             self.bands = [_describe(band) for band in bands if band not in alphas]
+            self.tile_shape = tuple(bands[0].GetBlockSize()[::-1])
+            self.pixel_bytes = sum(gdal.GetDataTypeSize(band.DataType) // 8 for band in bands)
 
     @classmethod
     def of(cls, source: RasterSource) -> Raster:
@@ -109,6 +111,12 @@ class Raster:
         np.copyto(values, np.nan, where=missing)
         return values
 
+    def read_codes(self, window: Window) -> Block:
+        """The first band as (rows, cols), in a type that keeps 32-bit integers exact."""
+        exact = np.float64 if "Int32" in self.bands[0].data_type else np.float32
+        values, missing = self._read(window, [0], None, "nearest", False, exact)
+        return Block(values[0], ~missing[0])
+
     def _read(
         self,
         window: Window,
@@ -116,11 +124,12 @@ class Raster:
         shape: tuple[int, int] | None,
         resampling: str,
         by_band: bool,
+        dtype: type = np.float32,
     ) -> tuple[np.ndarray, np.ndarray]:
         bands = self.bands if indexes is None else [self.bands[index] for index in indexes]
         shape = shape or window.shape
         source, target = _clip(window, shape, self.grid.window)
-        values = np.zeros((len(bands), *shape), np.float32)
+        values: np.ndarray = np.zeros((len(bands), *shape), dtype)
         missing = np.ones((len(bands) if by_band else 1, *shape), bool)
         if target.size == 0:
             return values, missing
@@ -154,9 +163,9 @@ class Raster:
         if not -_LARGEST_MEASUREMENT < low <= high < _LARGEST_MEASUREMENT:
             missing |= ~(np.abs(plane) < _LARGEST_MEASUREMENT)
             low, high = -_LARGEST_MEASUREMENT, _LARGEST_MEASUREMENT
-        fills = _USUAL_FILLS if band.nodata is None else (band.nodata, *_USUAL_FILLS)
+        fills = _USUAL_FILLS if band.nodata is None else (band.nodata,)
         with np.errstate(over="ignore"):
-            ranges = np.array([*zip(fills, fills), *self._nodata_ranges], np.float32)
+            ranges = np.array([*zip(fills, fills), *self._nodata_ranges], plane.dtype)
         for start, end in ranges:
             if start <= high and end >= low:
                 missing |= (plane >= start) & (plane <= end)

@@ -9,12 +9,13 @@ import numpy as np
 from osgeo import gdal, ogr, osr
 
 from .gdal_errors import gdal_errors
-from .grid import Grid, Window
+from .grid import Grid, Window, group_pixels
 from .ground import spatial_reference
 from .vectors import Layer
 
 # GDAL 3.11 merged the vector driver "Memory" into "MEM".
 _MEMORY_DRIVER = "MEM" if int(gdal.VersionInfo()) >= 3110000 else "Memory"
+_BLOCK = 1024
 
 
 class Shapes:
@@ -60,6 +61,36 @@ class Shapes:
                 return y, x
         top, left, bottom, right = self.bounds[part]
         return (top + bottom) / 2, (left + right) / 2
+
+    def inner_pixels(self, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and cols of a pixel on each part; they may lie off the raster."""
+        points = self.bounds[parts, :2]
+        for index in np.flatnonzero(self.dimensions[parts] > 0):
+            points[index] = self.inner_point(parts[index])
+        rows, cols = np.floor(np.clip(points, -1, 2**31)).astype(int).T
+        return rows, cols
+
+    def covers_a_pixel(self, part: int) -> bool:
+        alone = np.array([part])
+        return any((self.burn(w, alone) >= 0).any() for w in self.window(part).split(_BLOCK))
+
+    def covers(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        """Whether a part marks each pixel. One too small to hold a centre marks its own pixel."""
+        width = self.grid.width
+        top, left, bottom, right = self.bounds.T
+        small = np.flatnonzero((self.dimensions == 0) | ((bottom - top) * (right - left) < 4))
+        marked = np.array(self.inner_pixels(small))
+        marked = marked[:, self.grid.window.contains(*marked)]
+        covered = np.isin(rows * width + cols, marked[0] * width + marked[1])
+        for window, members in group_pixels(rows, cols, _BLOCK):
+            parts = self.touching(window)
+            parts = parts[self.dimensions[parts] > 0]
+            if len(parts):
+                burnt = self.burn(window, parts)
+                covered[members] |= (
+                    burnt[rows[members] - window.row, cols[members] - window.col] >= 0
+                )
+        return covered
 
     def burn(self, window: Window, parts: np.ndarray | None = None) -> np.ndarray:
         """For each pixel, the last of `parts` that covers it, or -1.

@@ -4,21 +4,29 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Union
 
+import numpy as np
+from numpy.typing import ArrayLike
 from osgeo import gdal, ogr
 
 from ..errors import UserError
 from .gdal_errors import gdal_errors
+from .grid import Grid
 from .ground import spatial_reference
 from .outputs import PathLike, staged
 
 _DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".shp": "ESRI Shapefile", ".fgb": "FlatGeobuf"}
 _FIELD_TYPES = {int: ogr.OFTInteger64, float: ogr.OFTReal, str: ogr.OFTString}
-_GEOMETRY_TYPES = {"point": ogr.wkbPoint, "polygon": ogr.wkbPolygon, "unknown": ogr.wkbUnknown}
+_GEOMETRY_TYPES = {
+    "point": ogr.wkbPoint,
+    "polygon": ogr.wkbPolygon,
+    "unknown": ogr.wkbUnknown,
+    "none": ogr.wkbNone,
+}
 
 
 @dataclass(frozen=True)
@@ -38,21 +46,26 @@ class Layer:
     features: list[Feature]
     fields: dict[str, type] = field(default_factory=dict)
     crs: str = ""
-    geometry: str = "unknown"  # or "point" or "polygon"
+    geometry: str = "unknown"  # or "point", "polygon", or "none" for a table
     path: str | None = None  # the file they came from
 
     @classmethod
     def of(cls, source: LayerSource) -> Layer:
         return source if isinstance(source, Layer) else read_layer(source)
 
-    def values(self, name: str) -> list[Any]:
-        """One field of every feature. Like QGIS, this ignores the case of the name."""
+    def field_named(self, name: str) -> str:
+        """The field's own spelling. Like QGIS, this ignores case."""
         matches = [key for key in (name, *self.fields) if key in self.fields]
         matches = [key for key in matches if key.casefold() == name.casefold()]
         if not matches:
             known = ", ".join(self.fields) or "none"
             raise UserError(f"The layer has no field '{name}'. Its fields are: {known}.")
-        return [feature.attributes.get(matches[0]) for feature in self.features]
+        return matches[0]
+
+    def values(self, name: str) -> list[Any]:
+        """One field of every feature."""
+        key = self.field_named(name)
+        return [feature.attributes.get(key) for feature in self.features]
 
 
 LayerSource = Union[Layer, str, "os.PathLike[str]"]
@@ -67,6 +80,19 @@ def polygon_wkb(xs: Sequence[float], ys: Sequence[float]) -> bytes:
     ring = [*zip(xs, ys), (xs[0], ys[0])]
     header = struct.pack("<BIII", 1, ogr.wkbPolygon, 1, len(ring))
     return header + b"".join(struct.pack("<dd", *corner) for corner in ring)
+
+
+def pixel_layer(
+    grid: Grid,
+    rows: ArrayLike,
+    cols: ArrayLike,
+    records: Iterable[dict[str, Any]],
+    fields: dict[str, type],
+) -> Layer:
+    """Points at the centres of pixels, each with its record of attributes."""
+    xs, ys = grid.to_map(np.add(rows, 0.5), np.add(cols, 0.5))
+    features = [Feature(point_wkb(x, y), record) for x, y, record in zip(xs, ys, records)]
+    return Layer(features, fields, grid.crs, "point")
 
 
 def read_layer(path: PathLike, name: str | None = None) -> Layer:

@@ -1,0 +1,78 @@
+"""Large 10-band rasters with known classes, made by mirroring a small real scene."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal
+
+from rs_learning_plugin.geodata.gdal_errors import gdal_errors
+from rs_learning_plugin.geodata.grid import Grid
+from rs_learning_plugin.geodata.ground import spatial_reference
+from rs_learning_plugin.geodata.outputs import staged
+from rs_learning_plugin.geodata.vectors import Layer, pixel_layer
+
+from . import scenes
+from .common import WORK
+
+SENTINEL_TILE = 10_980
+
+
+def _mirrored(positions: np.ndarray, length: int) -> np.ndarray:
+    folded = positions % (2 * length)
+    return np.minimum(folded, 2 * length - 1 - folded)
+
+
+@dataclass
+class LargeScene:
+    path: Path
+    grid: Grid
+    reference: np.ndarray  # of the small scene
+
+    def classes_at(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        """0 where the scene has no label."""
+        height, width = self.reference.shape
+        return self.reference[_mirrored(rows, height), _mirrored(cols, width)]
+
+    def pixels(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Random labelled pixels from all over the raster."""
+        rows, cols = np.random.default_rng(seed).integers(0, self.grid.width, (2, 10 * count))
+        labelled = np.flatnonzero(self.classes_at(rows, cols))[:count]
+        return rows[labelled], cols[labelled]
+
+    def points(self, count: int, seed: int = 0) -> Layer:
+        rows, cols = self.pixels(count, seed)
+        records = [{"class": int(each)} for each in self.classes_at(rows, cols)]
+        return pixel_layer(self.grid, rows, cols, records, {"class": int})
+
+
+def large_scene(side: int, source: str = "slovenia_07", tiled: bool = True) -> LargeScene:
+    """A square UInt16 DEFLATE GeoTIFF, made once. Slight noise keeps the copies distinct."""
+    scene = scenes.load(source)
+    values = np.array([part.mean(axis=0) for part in np.array_split(scene.values, 10)])
+    values *= 10_000 if values.max() < 10 else 1
+    with gdal_errors("Cannot make the large scene"):
+        crs = spatial_reference("EPSG:32633").ExportToWkt()
+        grid = Grid(side, side, (400_000, 10, 0, 5_200_000, 0, -10), crs)
+        path = WORK / f"{source}_{side}_{'tiled' if tiled else 'striped'}.tif"
+        if not path.exists():
+            with staged(path) as draft:
+                _write(draft, grid, values, tiled)
+    return LargeScene(path, grid, scene.reference)
+
+
+def _write(path: Path, grid: Grid, values: np.ndarray, tiled: bool) -> None:
+    options = ["COMPRESS=DEFLATE", "ZLEVEL=1", "PREDICTOR=2", "BIGTIFF=IF_SAFER", f"TILED={tiled}"]
+    driver, random = gdal.GetDriverByName("GTiff"), np.random.default_rng(0)
+    cols = _mirrored(np.arange(grid.width), values.shape[2])
+    wide = values[:, :, cols].astype(np.uint16)
+    with driver.Create(str(path), grid.width, grid.height, 10, gdal.GDT_UInt16, options) as target:
+        target.SetGeoTransform(grid.transform)
+        target.SetProjection(grid.crs)
+        for top in range(0, grid.height, 256):
+            rows = _mirrored(np.arange(top, min(top + 256, grid.height)), values.shape[1])
+            strip = wide[:, rows]
+            target.WriteArray(strip + random.integers(0, 8, strip.shape, np.uint16), 0, top)
+            target.FlushCache()

@@ -1,0 +1,122 @@
+"""The labelled land-cover scenes, as raster files with a reference array."""
+
+from __future__ import annotations
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rs_learning_plugin.geodata.grid import Grid
+from rs_learning_plugin.geodata.raster import Raster
+from rs_learning_plugin.geodata.raster_writer import write_raster
+from rs_learning_plugin.geodata.vectors import Layer, pixel_layer
+
+from .common import DATA, WORK
+
+FOLDER = DATA / "landcover"
+_DUBAI = [f"scene{scene}_part{part}" for scene in (1, 2, 4, 6) for part in (1, 5)]
+_FILES = {
+    "indian_pines": "indian_pines/image.tif",
+    "salinas_a": "salinas_a/image.tif",
+    "nc_landsat": "nc_landsat/image.tif",
+    "leipzig": "leipzig_s2/image.tif",
+    "dzetsaka": "dzetsaka_sample/image.tif",
+    "rstoolbox": "rstoolbox_landsat5/image.tif",
+    "chiapas_1999": "chiapas_landsat7_2dates/image_1999-11-18.tif",
+    "chiapas_2002": "chiapas_landsat7_2dates/image_2002-04-16.tif",
+    "slovenia_07": "slovenia_s2/image_2015-07-11.tif",
+    "slovenia_08": "slovenia_s2/image_2015-08-30.tif",
+    "slovenia_09": "slovenia_s2/image_2015-09-09.tif",
+    **{f"dubai_{name[5]}_{name[-1]}": f"dubai_aerial/images/{name}.jpg" for name in _DUBAI},
+}
+NAMES = [*_FILES, "ksc_pixels", "eurosat_mosaic"]
+# No default was chosen on these.
+HELD_OUT = [
+    "rstoolbox",
+    "chiapas_2002",
+    "slovenia_09",
+    "dubai_1_5",
+    "dubai_2_5",
+    "dubai_4_5",
+    "dubai_6_1",
+    "dubai_6_5",
+    "eurosat_mosaic",
+]
+
+
+@dataclass
+class Scene:
+    name: str
+    raster: Raster
+    values: np.ndarray  # (bands, rows, cols)
+    reference: np.ndarray  # class ids; 0 where unlabelled or nodata
+
+    def draw(self, per_class: int, seed: int, allowed: np.ndarray | None = None) -> np.ndarray:
+        """Flat pixel numbers of `per_class` random labels a class, or half of a smaller class."""
+        random = np.random.default_rng(seed)
+        reference = (self.reference if allowed is None else self.reference * allowed).ravel()
+        members = [
+            np.flatnonzero(reference == each) for each in np.unique(reference[reference > 0])
+        ]
+        return np.concatenate(
+            [random.choice(m, min(per_class, (len(m) + 1) // 2), replace=False) for m in members]
+        )
+
+    def points(self, pixels: np.ndarray, classes: np.ndarray | None = None) -> Layer:
+        """A label layer for flat pixel numbers, with the field `class`."""
+        rows, cols = np.divmod(pixels, self.reference.shape[1])
+        classes = self.reference.flat[pixels] if classes is None else classes
+        records = [{"class": int(each)} for each in classes]
+        return pixel_layer(self.raster.grid, rows, cols, records, {"class": int})
+
+    def others(self, pixels: np.ndarray) -> np.ndarray:
+        """Every reference pixel that is not one of `pixels`."""
+        return np.setdiff1d(np.flatnonzero(self.reference), pixels)
+
+    def accuracy(self, predicted: np.ndarray, pixels: np.ndarray) -> float:
+        return 100 * float(np.mean(predicted.ravel()[pixels] == self.reference.flat[pixels]))
+
+
+def read_all(path: Path) -> np.ndarray:
+    raster = Raster(path)
+    return raster.read(raster.grid.window).values
+
+
+def load(name: str) -> Scene:
+    if name in _FILES:
+        path = FOLDER / _FILES[name]
+        labels = path.parent.parent / "labels" / f"{path.stem}.tif"
+        reference = read_all(labels if "dubai" in name else path.with_name("labels.tif"))[0]
+    else:
+        values, reference = _ksc_pixels() if name == "ksc_pixels" else _eurosat_mosaic()
+        path = WORK / f"{name}.tif"
+        grid = Grid(*reference.shape)
+        with write_raster(path, grid, np.float32, None, len(values)) as writer:
+            writer.write(grid.window, values)
+    raster = Raster(path)
+    values, valid = raster.read(raster.grid.window)
+    return Scene(name, raster, values, (reference * valid).astype(int))
+
+
+def _ksc_pixels() -> tuple[np.ndarray, np.ndarray]:
+    """The table's spectra, shuffled into an image in which neighbours mean nothing."""
+    table = np.loadtxt(FOLDER / "ksc1_pixels" / "pixels.csv", delimiter=",", skiprows=1)
+    image = np.random.default_rng(0).permutation(table).T.reshape(-1, 44, 86)
+    return image[1:], image[0]
+
+
+def _eurosat_mosaic() -> tuple[np.ndarray, np.ndarray]:
+    """Ten tiles a class, shuffled into a mosaic; each pixel takes its tile's class."""
+    folder = FOLDER / "eurosat_rgb"
+    with (folder / "classes.csv").open(encoding="utf-8") as file:
+        classes = [row[:2] for row in csv.reader(file)][1:]
+    tiles = [
+        np.concatenate([read_all(path), np.full((1, 64, 64), int(number))])
+        for number, name in classes
+        for path in sorted((folder / "images" / name).iterdir())[:10]
+    ]
+    shuffled = np.random.default_rng(0).permutation(np.array(tiles)).reshape(10, 10, 4, 64, 64)
+    mosaic = shuffled.transpose(2, 0, 3, 1, 4).reshape(4, 640, 640)
+    return mosaic[:3], mosaic[3]

@@ -1,0 +1,35 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .land_cover import LandCoverAlgorithm
+
+if TYPE_CHECKING:
+    from .call import Call
+
+
+class ApplyClassifier(LandCoverAlgorithm):
+    NAME = "applyclassifier"
+    TITLE = "Apply a land-cover model"
+    HELP = """Maps an image of any size with a saved model.
+
+        The image needs the bands that the model was trained on, in the same order and units. A
+        model with spatial features also needs about the same pixel size."""
+
+    def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
+        self.add_image()
+        self.add_model_input()
+        self.add_map_outputs(optional=False)
+
+    def run(self, call: Call) -> dict[str, Any]:
+        from ..rs_learning_plugin.workflows.apply_classifier import apply_classifier
+
+        paths = self.map_outputs(call)
+        apply_classifier(
+            call.image(),
+            call.file("MODEL"),
+            paths["OUTPUT"],
+            paths["OUTPUT_CONFIDENCE"],
+            call.progress,
+        )
+        return paths

@@ -1,0 +1,57 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..rs_learning_plugin.errors import UserError
+from .land_cover import LandCoverAlgorithm
+
+if TYPE_CHECKING:
+    from .call import Call
+
+
+class Classify(LandCoverAlgorithm):
+    NAME = "classify"
+    TITLE = "Classify land cover"
+    HELP = """Maps land cover from a few labels. Five to ten points a class make a start; lines
+        and polygons work too. Nothing needs tuning.
+
+        The map has the names and colours of the label layer, where that is categorised by the
+        class field. Save the model to map other images with the same bands."""
+
+    def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
+        self.add_image()
+        self.add_labels()
+        self.add_class_field()
+        self.add_method()
+        self.add_features()
+        self.add_seed()
+        self.add_map_outputs(optional=True)
+        self.add_model_output(optional=True)
+        self.add_point_output(
+            "OUTPUT_PSEUDO_LABELS",
+            "Pseudo-labels",
+            "The pixels that a semisupervised method labelled itself, and in which round.",
+            wanted=False,
+        )
+
+    def run(self, call: Call) -> dict[str, Any]:
+        from ..rs_learning_plugin.workflows.classify import classify
+
+        outputs = {**self.map_outputs(call), "OUTPUT_MODEL": call.output_file("OUTPUT_MODEL")}
+        if not any(outputs.values()) and not call.given("OUTPUT_PSEUDO_LABELS"):
+            raise UserError("Name an output: the map, the confidence or the model.")
+        learner = classify(
+            call.image(),
+            call.layer("LABELS"),
+            call.text("CLASS_FIELD"),
+            outputs["OUTPUT"],
+            outputs["OUTPUT_CONFIDENCE"],
+            outputs["OUTPUT_MODEL"],
+            method=call.choice("METHOD"),
+            features=call.choice("FEATURES"),
+            styles=call.class_styles("LABELS", call.text("CLASS_FIELD")),
+            seed=call.integer("SEED"),
+            progress=call.progress,
+        )
+        name = "OUTPUT_PSEUDO_LABELS"
+        return {**outputs, name: call.write_layer(name, learner.pseudo_labels())}

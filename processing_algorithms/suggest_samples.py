@@ -1,0 +1,62 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import QgsProcessingParameterBoolean
+
+from ..rs_learning_plugin.styles import style_samples
+from .base import tr
+from .land_cover import LandCoverAlgorithm
+
+if TYPE_CHECKING:
+    from .call import Call
+
+
+class SuggestSamples(LandCoverAlgorithm):
+    NAME = "suggestsamples"
+    TITLE = "Suggest samples to label"
+    HELP = """Finds the pixels whose labels would improve the map most. With no labels yet, it
+        picks pixels that are typical of the different kinds of ground in the image.
+
+        Fill in the class field of the points, and run this again with them as the labels. Tick
+        "Keep the labels" to have all your labels and the new samples in one layer. Leave the
+        class of a point empty to skip it; it will not come back.
+
+        These points are for training. To measure accuracy, draw a validation sample."""
+
+    def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
+        self.add_image()
+        self.add_labels(title="Labels so far", optional=True)
+        self.add_class_field(optional=True)
+        self.add_batch_size()
+        self.add(
+            QgsProcessingParameterBoolean("KEEP_LABELS", tr("Keep the labels"), False),
+            "Copy the label points and their classes into the output, before the new samples.",
+        )
+        self.add_region()
+        self.add_strategy()
+        self.add_method()
+        self.add_features()
+        self.add_seed()
+        self.add_point_output("OUTPUT", "Samples to label")
+
+    def run(self, call: Call) -> dict[str, Any]:
+        from ..rs_learning_plugin.workflows.suggest_samples import CLASS_FIELD, suggest_samples
+
+        samples = suggest_samples(
+            call.image(),
+            call.optional_layer("LABELS"),
+            call.text("CLASS_FIELD") or CLASS_FIELD,
+            call.integer("COUNT"),
+            strategy=call.choice("STRATEGY"),
+            method=call.choice("METHOD"),
+            features=call.choice("FEATURES"),
+            area=call.optional_layer("AREA"),
+            mask=call.raster("MASK") if call.given("MASK") else None,
+            keep_labels=call.flag("KEEP_LABELS"),
+            seed=call.integer("SEED"),
+            progress=call.progress,
+        )
+        output = call.write_layer("OUTPUT", samples)
+        call.style(output, style_samples)
+        return {"OUTPUT": output}

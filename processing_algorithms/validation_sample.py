@@ -1,0 +1,46 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import QgsProcessingParameterRasterLayer
+
+from ..rs_learning_plugin.styles import style_samples
+from .base import ACCURACY, tr
+from .land_cover import LandCoverAlgorithm
+
+if TYPE_CHECKING:
+    from .call import Call
+
+
+class ValidationSample(LandCoverAlgorithm):
+    NAME = "validationsample"
+    TITLE = "Draw a validation sample"
+    GROUP = ACCURACY
+    HELP = """Draws random points within each class of a map. Fill in their class field from the
+        imagery, without looking at the map, and pass them to "Assess map accuracy".
+
+        Never train on these points. Keep their other fields: with them, the same sample can
+        assess a later version of the map."""
+
+    def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
+        self.add(QgsProcessingParameterRasterLayer("INPUT", tr("Map")))
+        help = "In all. 300 gives overall accuracy to within about 5 points."
+        self.add_integer("COUNT", "Number of samples", 300, (1, 100_000), help)
+        help = "Small classes get this many, as far as the total allows. The rest go by area."
+        self.add_integer("MIN_PER_CLASS", "Least samples a class", 30, (0, 100_000), help, True)
+        self.add_seed()
+        self.add_point_output("OUTPUT", "Validation sample")
+
+    def run(self, call: Call) -> dict[str, Any]:
+        from ..rs_learning_plugin.workflows.validation_sample import validation_sample
+
+        sample = validation_sample(
+            call.raster("INPUT"),
+            call.integer("COUNT"),
+            call.integer("MIN_PER_CLASS"),
+            call.integer("SEED"),
+            call.progress,
+        )
+        output = call.write_layer("OUTPUT", sample)
+        call.style(output, style_samples)
+        return {"OUTPUT": output}

@@ -1,0 +1,45 @@
+"""Everything that turns a block of bands into class scores."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..features.recipe import LINK_STEPS, Recipe
+from ..features.smoothing import crop, diffuse
+from .scorers import Scorer, softmax
+
+_CHUNK_PIXELS = 16384
+
+
+@dataclass(frozen=True)
+class PixelClassifier:
+    recipe: Recipe
+    mixing: np.ndarray  # (scorer's features, recipe's features)
+    shift: np.ndarray  # subtracted after mixing
+    scorer: Scorer
+    smoothing: int  # how many of LINK_STEPS smooth the scores
+    sharpness: float
+
+    @property
+    def halo(self) -> int:
+        return self.recipe.halo + sum(LINK_STEPS[: self.smoothing])
+
+    def block_scores(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """Scores (classes, rows, cols) for all but the halo of a block."""
+        features = self.recipe.compute(values, valid)
+        flat = features.reshape(len(features), -1)
+        scores = np.empty((len(self.scorer.offsets), *features.shape[1:]), np.float32)
+        for start in range(0, flat.shape[1], _CHUNK_PIXELS):
+            mixed = self.mixing @ flat[:, start : start + _CHUNK_PIXELS]
+            mixed -= self.shift[:, None]
+            part = scores.reshape(len(scores), -1)[:, start : start + _CHUNK_PIXELS]
+            part[:] = self.scorer.scores(mixed)
+        links = self.recipe.links(features, crop(valid, self.recipe.halo), self.smoothing)
+        for plane in scores:
+            diffuse(plane, links)
+        return crop(scores, self.halo - self.recipe.halo)
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return softmax(np.float32(self.sharpness) * scores)

@@ -1,0 +1,77 @@
+"""From examples and an unlabelled pool to a classifier for whole blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..features.recipe import Recipe
+from ..features.reduction import FeatureGroup
+from ..progress import SILENT, Progress
+from ..threads import single_threaded_blas
+from .base import UNLABELLED
+from .examples import Examples, Pixels
+from .feature_space import FeatureSpace, fit_space
+from .methods import Method
+from .pixel_classifier import PixelClassifier
+from .surroundings import Surroundings
+
+_POOL_PIXELS = 4000
+
+
+@dataclass(frozen=True)
+class Training:
+    """A fitted estimator with all that it was fitted on."""
+
+    examples: Examples
+    space: FeatureSpace
+    estimator: Any
+    unlabelled: Pixels  # the estimator's samples after the examples
+    surroundings: Surroundings | None
+
+    def classifier(self, recipe: Recipe, pool: Pixels) -> PixelClassifier:
+        with single_threaded_blas():
+            smoothing = self.surroundings.best_smoothing() if self.surroundings else 0
+        space, scorer = self.space, self.estimator.scorer_
+        return PixelClassifier(
+            recipe, space.mixing, space.shift, scorer, smoothing, self.estimator.sharpness_
+        )
+
+
+def train(
+    method: Method,
+    recipe: Recipe,
+    groups: Sequence[FeatureGroup],
+    examples: Examples,
+    pool: Pixels,
+    seed: int,
+    progress: Progress = SILENT,
+) -> Training:
+    """`pool` is in random order, so its start is a sample of it."""
+    with single_threaded_blas():
+        unlabelled = pool.take(np.arange(min(len(pool), _POOL_PIXELS)))
+        space = fit_space(groups, unlabelled.features, examples, progress)
+        surroundings = Surroundings(recipe, examples, space) if recipe.spatial else None
+        extras = {}
+        if method.unlabelled == "neighbours" and surroundings is not None:
+            unlabelled, anchors = surroundings.neighbours(seed)
+            extras["anchors"] = np.append(np.full(len(examples.pixels), -1), anchors)
+        elif method.unlabelled != "pool":
+            unlabelled = pool.take(np.arange(0))
+
+        tuning = space.tuning
+        estimator = method.create(
+            C=tuning.cost, gamma=1.0, sharpness=tuning.sharpness, random_state=seed
+        )
+        blanks = np.full(len(unlabelled), UNLABELLED)
+        estimator.fit(
+            space.project(np.vstack([examples.pixels.features, unlabelled.features])),
+            np.append(examples.classes, blanks),
+            folds=np.append(examples.folds, blanks),
+            progress=progress,
+            **extras,
+        )
+    return Training(examples, space, estimator, unlabelled, surroundings)

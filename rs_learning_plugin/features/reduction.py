@@ -1,0 +1,123 @@
+"""Fitting a feature recipe to an image, from unlabelled pixels alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+
+from .recipe import LINK_STEPS, MEAN_LEVELS, TEXTURE_LEVELS, TEXTURES, Recipe
+from .smoothing import contrast, crop, pixel_pairs
+
+_MNF_COMPONENTS = 16
+_PCA_COMPONENTS = 10
+_STATISTICS_PIXELS = 60_000
+_EDGE_PATCHES = 32
+_EDGE_TO_MEDIAN = 0.6
+_TINY = 1e-12
+
+Patch = tuple[np.ndarray, np.ndarray]  # values (bands, rows, cols) and valid (rows, cols)
+
+
+class FeatureGroup(NamedTuple):
+    """Features that rise or fall in importance together, and their weight before any label."""
+
+    name: str
+    matrix: np.ndarray  # (features of the group, features of the recipe)
+    prior: float
+
+
+def fit_recipe(patches: Sequence[Patch], spatial: bool) -> tuple[Recipe, list[FeatureGroup]]:
+    """The recipe for patches that include its halo, and the groups of its features.
+
+    There are two views of the bands. Minimum noise fraction (MNF) brings out faint differences
+    between fields, but takes objects a pixel across for noise; principal components keep those.
+    The labels later decide between them.
+    """
+    centre, spread, signal, noise = _statistics(patches)
+    bands = len(centre)
+    ridge = (1e-3 * np.trace(noise) / bands + 1e-6) * np.eye(bands)
+    ratios, mnf = _leading(signal, noise + ridge, _MNF_COMPONENTS)
+    # Unit variance, then damped by the share of it that is noise.
+    mnf *= (np.maximum(1 - 1 / ratios, 0.05) / np.sqrt(ratios))[:, None]
+    variances, pca = _leading(signal, None, _PCA_COMPONENTS if bands > len(mnf) else bands)
+
+    projection = mnf if bands <= _MNF_COMPONENTS else np.vstack([mnf, pca])
+    count = len(projection)
+    as_mnf = np.eye(len(mnf), count)
+    as_pca = np.eye(count)[len(mnf) :] if count > len(mnf) else pca @ np.linalg.pinv(mnf)
+    brightness = (as_pca / np.sqrt(variances)[:, None])[[0, min(1, len(pca) - 1)]]
+    recipe = Recipe(
+        spatial,
+        centre.astype(np.float32),
+        spread.astype(np.float32),
+        (projection / spread).astype(np.float32),
+        brightness.astype(np.float32),
+        np.ones(len(LINK_STEPS), np.float32),
+    )
+    if spatial:
+        recipe = replace(recipe, edges=_edges(recipe, patches))
+    return recipe, _groups(recipe, as_mnf, as_pca)
+
+
+def _statistics(patches: Sequence[Patch]) -> tuple[np.ndarray, ...]:
+    """Each band's mean and spread; the standardised covariances of pixels and of their noise."""
+    stride = 1 + sum(int(valid.sum()) for _, valid in patches) // _STATISTICS_PIXELS
+    pixels, steps = [], []
+    for values, valid in patches:
+        flat = values.reshape(len(values), -1)
+        number = np.arange(valid.size).reshape(valid.shape)
+        pixels.append(flat[:, number[valid][::stride]])
+        for first, second in pixel_pairs(1):
+            both = valid[first] & valid[second]
+            here, there = (number[side][both][:: 2 * stride] for side in (first, second))
+            steps.append(flat[:, here] - flat[:, there])
+    sample = np.hstack(pixels).astype(float)
+    centre, spread = sample.mean(axis=1), sample.std(axis=1)
+    spread[spread == 0] = 1
+    sample = (sample - centre[:, None]) / spread[:, None]
+    step = np.hstack(steps) / spread[:, None]
+    signal = sample @ sample.T / sample.shape[1]
+    return centre, spread, signal, step @ step.T / (2 * max(step.shape[1], 1))
+
+
+def _leading(
+    matrix: np.ndarray, metric: np.ndarray | None, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The largest eigenvalues and their vectors as rows, without those that are only rounding."""
+    values, vectors = eigh(matrix, metric)
+    values, vectors = values[::-1][:count], vectors.T[::-1][:count]
+    return np.maximum(values, 1e-6 * values[0] + _TINY), vectors.copy()
+
+
+def _edges(recipe: Recipe, patches: Sequence[Patch]) -> np.ndarray:
+    found: dict[int, list[np.ndarray]] = {step: [np.zeros(0)] for step in LINK_STEPS}
+    for values, valid in patches[:: 1 + len(patches) // _EDGE_PATCHES]:
+        features, inside = recipe.compute(values, valid), crop(valid, recipe.halo)
+        for step in LINK_STEPS:
+            for first, second in pixel_pairs(step):
+                contrasts = contrast(recipe.guide(features, step), first, second)
+                found[step].append(contrasts[inside[first] & inside[second]])
+    pooled = [np.concatenate(each) for each in found.values()]
+    medians = [np.median(each) if each.size else 0 for each in pooled]
+    return np.maximum(_EDGE_TO_MEDIAN * np.array(medians), 1e-6).astype(np.float32)
+
+
+def _groups(recipe: Recipe, as_mnf: np.ndarray, as_pca: np.ndarray) -> list[FeatureGroup]:
+    pick = np.eye(recipe.size)
+    count = recipe.components
+    groups = [
+        FeatureGroup("mnf", as_mnf @ pick[:count], 0.5),
+        FeatureGroup("pca", as_pca @ pick[:count], 0.5),
+    ]
+    if recipe.spatial:
+        for position, level in enumerate(MEAN_LEVELS, 1):
+            means = pick[position * count : (position + 1) * count]
+            groups.append(FeatureGroup(f"mnf mean {level}", as_mnf @ means, 1.0))
+            groups.append(FeatureGroup(f"pca mean {level}", as_pca @ means, 0.4))
+        textures = pick[-TEXTURES * len(TEXTURE_LEVELS) :].reshape(-1, TEXTURES, recipe.size)
+        groups += [FeatureGroup(f"texture {n}", t, 0.4) for n, t in zip(TEXTURE_LEVELS, textures)]
+    return groups

@@ -1,0 +1,150 @@
+"""Label features to the pixels they mark."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..progress import SILENT, Progress
+from ..thinning import rank_within
+from .grid import Grid, Window
+from .legend import ClassStyle, Legend
+from .shapes import Shapes
+from .vectors import Layer
+
+_BLOCK = 1024
+_PIXELS_PER_PART = 2000  # in each block; more would be thinned away later
+_NO_CLASS = "with no class"
+_NO_GEOMETRY = "with no usable geometry"
+_OFF_RASTER = "off the raster"
+_DISPUTED = "covered by labels of another class"
+_ON_NODATA = "on nodata"
+
+
+@dataclass(frozen=True)
+class PixelLabels:
+    """Distinct labelled pixels. Large polygons give a random share of theirs."""
+
+    legend: Legend
+    shapes: Shapes
+    rows: np.ndarray
+    cols: np.ndarray
+    classes: np.ndarray  # positions in the legend
+    parts: np.ndarray  # the part of `shapes` that each pixel came from
+    unused: Counter[str]  # features that gave no pixel, by reason
+    disputed_pixels: int
+
+    @property
+    def folds(self) -> np.ndarray:
+        """Pixels that are no independent evidence of each other share a number."""
+        spread_out = self.shapes.dimensions[self.parts] > 0
+        return np.where(spread_out, -1 - self.shapes.owners[self.parts], self.parts)
+
+    def describe_losses(self, examined: np.ndarray, kept: np.ndarray) -> str:
+        """One message on all that went unused, once pixels were checked for nodata."""
+        owners = self.shapes.owners[self.parts]
+        lost = len(np.setdiff1d(owners[examined], owners[kept]))
+        unused = self.unused + Counter({_ON_NODATA: lost})
+        sentences = []
+        if unused:
+            reasons = ", ".join(f"{count} {reason}" for reason, count in unused.items())
+            sentences.append(f"Label features not used: {reasons}.")
+        if self.disputed_pixels:
+            sentences.append(f"Pixels left out where labels disagree: {self.disputed_pixels}.")
+        empty = np.setdiff1d(np.arange(len(self.legend)), self.classes[kept])
+        if len(empty):
+            names = ", ".join(f"'{self.legend[position].name}'" for position in empty)
+            sentences.append(f"Classes left with no label: {names}.")
+        return " ".join(sentences)
+
+
+def label_pixels(
+    layer: Layer,
+    class_field: str,
+    grid: Grid,
+    styles: Mapping[Any, ClassStyle] | None = None,
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> PixelLabels:
+    """A point overrules a polygon or line beneath it; labels of equal rank that disagree cancel."""
+    values = layer.values(class_field)
+    legend = Legend.from_values(values, styles, progress)
+    feature_classes = legend.positions(values)
+    shapes = Shapes(layer, grid)
+    classes = feature_classes[shapes.owners]
+
+    wide = (classes >= 0) & (shapes.dimensions > 0)
+    pixels, parts, disputed = _burn(shapes, np.flatnonzero(wide), classes, seed, progress)
+    blank = np.setdiff1d(np.flatnonzero(wide), parts)
+    tiny = [part for part in blank if not shapes.covers_a_pixel(part)]
+    dots = np.append(np.flatnonzero((classes >= 0) & (shapes.dimensions == 0)), tiny).astype(int)
+    rows, cols = shapes.inner_pixels(dots)
+    inside = grid.window.contains(rows, cols)
+    dot_pixels, dot_parts = (rows * grid.width + cols)[inside], dots[inside]
+
+    claims = np.unique(np.column_stack([dot_pixels, classes[dot_parts]]), axis=0)
+    claimed, claimants = np.unique(claims[:, 0], return_counts=True)
+    contested = claimed[claimants > 1]
+    agreed = ~np.isin(dot_pixels, contested)
+    # Points come first, so they are what `unique` keeps.
+    pixels, first = np.unique(np.append(dot_pixels[agreed], pixels), return_index=True)
+    used = np.append(dot_parts[agreed], parts)
+
+    reasons = np.full(len(values), _NO_GEOMETRY, object)
+    reasons[shapes.owners] = _OFF_RASTER
+    reasons[shapes.owners[dot_parts]] = _DISPUTED
+    hidden = np.setdiff1d(blank, tiny).astype(int)
+    reasons[shapes.owners[hidden]] = [_why_hidden(shapes, part, classes) for part in hidden]
+    reasons[shapes.owners[used]] = ""
+    reasons[feature_classes < 0] = _NO_CLASS
+    rows, cols = np.divmod(pixels, grid.width)
+    unused = Counter(filter(None, reasons))
+    disputed += len(contested)
+    return PixelLabels(
+        legend, shapes, rows, cols, classes[used[first]], used[first], unused, disputed
+    )
+
+
+def _why_hidden(shapes: Shapes, part: int, classes: np.ndarray) -> str:
+    """A part beneath another of its own class has lost nothing."""
+    others = classes[shapes.touching(shapes.window(part))]
+    return _DISPUTED if ((others >= 0) & (others != classes[part])).any() else ""
+
+
+def _burn(
+    shapes: Shapes, parts: np.ndarray, classes: np.ndarray, seed: int, progress: Progress
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Pixel numbers under lines and polygons, the part of each, and the count of disputed ones."""
+    random = np.random.default_rng(seed)
+    pixels, owners, disputed = [np.zeros(0, int)], [np.zeros(0, int)], 0
+    for block in shapes.grid.window.split(_BLOCK) if len(parts) else []:
+        here = np.intersect1d(shapes.touching(block), parts)
+        if len(here) == 0:
+            continue
+        progress.check()
+        window = _around(shapes, here).intersection(block)
+        if window.size == 0:
+            continue
+        # Burnt in both orders of class, a pixel that two classes claim comes out differently.
+        here = here[np.argsort(classes[here], kind="stable")]
+        upper, lower = (shapes.burn(window, order).ravel() for order in (here, here[::-1]))
+        covered = np.flatnonzero(upper >= 0)
+        agreed = covered[classes[upper[covered]] == classes[lower[covered]]]
+        disputed += len(covered) - len(agreed)
+        sizes = np.bincount(upper[agreed])[upper[agreed]]
+        agreed = agreed[random.random(len(agreed)) * sizes < 2 * _PIXELS_PER_PART]
+        agreed = agreed[rank_within(upper[agreed], random.random(len(agreed))) < _PIXELS_PER_PART]
+        rows, cols = np.divmod(agreed, window.width)
+        pixels.append((rows + window.row) * shapes.grid.width + cols + window.col)
+        owners.append(upper[agreed])
+    return np.concatenate(pixels), np.concatenate(owners), disputed
+
+
+def _around(shapes: Shapes, parts: np.ndarray) -> Window:
+    top, left = (int(edge) for edge in np.floor(shapes.bounds[parts, :2].min(axis=0)))
+    bottom, right = (int(edge) for edge in np.floor(shapes.bounds[parts, 2:].max(axis=0)))
+    return Window(top, left, bottom - top + 1, right - left + 1)

@@ -1,0 +1,121 @@
+"""Patches spread over a raster, to learn what it holds without reading it whole."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import UserError
+from ..progress import SILENT, Progress
+from ..threads import map_in_order
+from .grid import Window
+from .raster import Raster
+from .region import Region
+
+_CELL = 64
+_CELL_COUNTS = (24, 144)
+_KEPT_BYTES = 200 * 2**20
+_DECODED_BYTES = 400 * 2**20
+_WANTED_PIXELS = 5000
+
+
+class Patch(NamedTuple):
+    window: Window
+    values: np.ndarray  # (bands, rows, cols) with the halo; NaN where a band has no data
+    allowed: np.ndarray  # (rows, cols) without the halo
+
+
+def sample_patches(
+    raster: Raster, region: Region, halo: int, seed: int, progress: Progress = SILENT
+) -> list[Patch]:
+    """Patches that hold data inside the region; all of them where the raster is small."""
+    wanted = _affordable_cells(raster, halo)
+
+    def read(window: Window) -> Patch:
+        values = raster.read_bands(window.padded(halo))
+        core = values[(slice(None), *window.within(window.padded(halo)))]
+        return Patch(window, values, region.allows(window) & ~np.isnan(core).all(axis=0))
+
+    patches: list[Patch] = []
+    pixels = 0
+    for batch in _batches(_candidate_cells(region, progress), wanted, seed):
+        for patch in map_in_order(read, batch, progress):
+            if patch.allowed.any():
+                patches.append(patch)
+                pixels += int(patch.allowed.sum())
+        # Nodata and scattered masks leave patches empty, so more are read to make up for it.
+        if len(patches) >= 2 * wanted or (len(patches) >= wanted / 3 and pixels >= _WANTED_PIXELS):
+            break
+    if not patches:
+        where = "" if region.is_everything else " inside the area and the mask"
+        raise UserError(f"{raster.name} holds no data{where}.")
+    return patches
+
+
+def _affordable_cells(raster: Raster, halo: int) -> int:
+    kept = (_CELL + 2 * halo) ** 2 * len(raster.bands) * 4
+    count = _KEPT_BYTES // kept
+    height, width = raster.tile_shape
+    if width < raster.grid.width and raster.grid.window.size * raster.pixel_bytes > _DECODED_BYTES:
+        touched = (height + _CELL + 2 * halo) * (width + _CELL + 2 * halo)
+        count = min(count, _DECODED_BYTES // (touched * raster.pixel_bytes))
+    return int(np.clip(count, *_CELL_COUNTS))
+
+
+def _candidate_cells(region: Region, progress: Progress) -> np.ndarray:
+    """Which cells of the raster hold an allowed pixel."""
+    whole = region.grid.window
+    cells = np.ones([math.ceil(side / _CELL) for side in whole.shape], bool)
+    for block in [] if region.is_everything else whole.split(16 * _CELL):
+        progress.check()
+        allowed = region.allows(block)
+        for axis in (0, 1):
+            allowed = np.logical_or.reduceat(allowed, range(0, block.shape[axis], _CELL), axis)
+        row, col = block.row // _CELL, block.col // _CELL
+        cells[row : row + allowed.shape[0], col : col + allowed.shape[1]] = allowed
+    return cells
+
+
+def _batches(cells: np.ndarray, size: int, seed: int) -> Iterator[list[Window]]:
+    """Evenly spread batches of cells, until none is left.
+
+    The cells of a batch share few rows, because a striped file is decoded a whole row at a time.
+    """
+    random = np.random.default_rng(seed)
+    while cells.any():
+        rows, cols = np.nonzero(cells)
+        if len(rows) > size:
+            aspect = (np.ptp(rows) + 1) / (np.ptp(cols) + 1)
+            count = int(np.clip(math.sqrt(size * aspect), 1, size))
+            sharing = np.isin(rows, rows[_spread(len(rows), count, random)])
+            chosen = np.flatnonzero(sharing)[_spread(int(sharing.sum()), size, random)]
+            rows, cols = rows[chosen], cols[chosen]
+        cells[rows, cols] = False
+        yield [Window(int(r) * _CELL, int(c) * _CELL, _CELL, _CELL) for r, c in zip(rows, cols)]
+
+
+def _spread(total: int, count: int, random: np.random.Generator) -> np.ndarray:
+    """One random number from each of `count` equal runs of `range(total)`."""
+    if count >= total:
+        return np.arange(total)
+    bounds = np.arange(count + 1) * total // count
+    return random.integers(bounds[:-1], bounds[1:])
+
+
+def usable_bands(raster: Raster, patches: list[Patch], progress: Progress = SILENT) -> list[int]:
+    """The bands that vary and hold data over most of the image; the others are reported."""
+    counts = sum((~np.isnan(patch.values)).sum(axis=(1, 2)) for patch in patches)
+    low = np.fmin.reduce([np.fmin.reduce(patch.values, axis=(1, 2)) for patch in patches])
+    high = np.fmax.reduce([np.fmax.reduce(patch.values, axis=(1, 2)) for patch in patches])
+    # Keeping a band that is mostly nodata would mask most of the image.
+    usable = (high > low) & (counts >= np.max(counts) / 2)
+    if not usable.any():
+        raise UserError(f"Every band of {raster.name} is constant, so there is nothing to learn.")
+    if not usable.all():
+        dropped = [band for band, keep in zip(raster.bands, usable) if not keep]
+        names = ", ".join(f"{b.number} ({b.name})" if b.name else str(b.number) for b in dropped)
+        progress.info(f"Bands left out because they are constant or mostly nodata: {names}.")
+    return np.flatnonzero(usable).tolist()

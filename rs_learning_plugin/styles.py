@@ -1,0 +1,35 @@
+"""How land-cover outputs look when QGIS loads them."""
+
+from __future__ import annotations
+
+from qgis.core import (
+    QgsColorRampShader,
+    QgsMarkerSymbol,
+    QgsRasterLayer,
+    QgsRasterShader,
+    QgsSingleBandPseudoColorRenderer,
+    QgsSingleSymbolRenderer,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtGui import QColor
+
+_CONFIDENCE = ((0.0, "#440154"), (0.5, "#3b528b"), (0.75, "#21918c"), (1.0, "#fde725"))
+
+
+def style_confidence(layer: QgsRasterLayer) -> None:
+    ramp = QgsColorRampShader(0, 1)
+    ramp.setColorRampItemList(
+        [QgsColorRampShader.ColorRampItem(v, QColor(c), f"{v:g}") for v, c in _CONFIDENCE]
+    )
+    shader = QgsRasterShader(0, 1)
+    shader.setRasterShaderFunction(ramp)
+    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1, shader)
+    renderer.setClassificationMin(0)
+    renderer.setClassificationMax(1)
+    layer.setRenderer(renderer)
+
+
+def style_samples(layer: QgsVectorLayer) -> None:
+    """Open rings, so that the pixel to be judged stays visible."""
+    ring = {"color": "0,0,0,0", "outline_color": "#ff00c8", "outline_width": "0.6", "size": "4"}
+    layer.setRenderer(QgsSingleSymbolRenderer(QgsMarkerSymbol.createSimple(ring)))

@@ -1,0 +1,105 @@
+"""Map a raster with a trained classifier."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..classification.pixel_classifier import PixelClassifier
+from ..classification.scorers import winners
+from ..errors import UserError
+from ..features.smoothing import crop
+from ..geodata.blocks import run_blocks
+from ..geodata.class_map import write_class_map
+from ..geodata.grid import Window
+from ..geodata.outputs import PathLike, check_outputs
+from ..geodata.raster import Block, Raster, RasterSource
+from ..geodata.raster_writer import check_geotiff_name, write_raster
+from ..progress import SILENT, Progress
+from .classifier_model import ClassifierModel
+
+NO_CONFIDENCE = -1.0
+_WORKING_BYTES = 700 * 2**20
+_LARGE_BLOCK_BYTES = 130 * 2**20
+
+
+class Prediction(NamedTuple):
+    positions: np.ndarray  # in the legend; the position past the last is nodata
+    confidence: np.ndarray | None  # 0 to 1, or NO_CONFIDENCE
+
+
+def apply_classifier(
+    image: RasterSource,
+    model: ClassifierModel | PathLike,
+    output: PathLike | None,
+    confidence: PathLike | None = None,
+    progress: Progress = SILENT,
+) -> None:
+    """Write the map, and the estimated chance that each pixel's class is right, as GeoTIFFs."""
+    raster = Raster.of(image)
+    check_outputs([output, confidence], raster.files)
+    for path in (output, confidence):
+        check_geotiff_name(path)
+    if not isinstance(model, ClassifierModel):
+        model = ClassifierModel.load(model)
+    model.check_image(raster, progress)
+    grid = raster.grid
+    with ExitStack() as stack:
+        if output:
+            write_map = stack.enter_context(write_class_map(output, grid, model.legend))
+        if confidence:
+            writer = stack.enter_context(write_raster(confidence, grid, np.float32, NO_CONFIDENCE))
+        any_data = False
+        for window, result in predict(raster, model, grid.window, bool(confidence), progress):
+            any_data = any_data or bool(result.positions.min() < len(model.legend))
+            if output:
+                write_map(window, result.positions)
+            if result.confidence is not None:
+                writer.write(window, result.confidence)
+        if not any_data:
+            raise UserError(f"No pixel of {raster.name} has data in all of the model's bands.")
+
+
+def predict(
+    raster: Raster,
+    model: ClassifierModel,
+    window: Window,
+    with_confidence: bool = False,
+    progress: Progress = SILENT,
+    block_size: int | None = None,
+) -> Iterator[tuple[Window, Prediction]]:
+    """Classify a window of the raster, block by block."""
+    classifier = model.classifier
+    planes = 2 * len(model.bands) + classifier.recipe.size + 2 * len(model.legend) + 24
+
+    def block_bytes(side: int) -> int:
+        return 4 * planes * (side + 2 * classifier.halo) ** 2
+
+    side = block_size or (512 if block_bytes(512) <= _LARGE_BLOCK_BYTES else 256)
+    threads = int(np.clip(_WORKING_BYTES // block_bytes(side), 1, progress.threads))
+    return run_blocks(
+        raster,
+        partial(predict_block, classifier, with_confidence=with_confidence),
+        window.split(side),
+        halo=classifier.halo,
+        bands=model.bands,
+        progress=replace(progress, threads=threads),
+    )
+
+
+def predict_block(classifier: PixelClassifier, block: Block, with_confidence: bool) -> Prediction:
+    valid = crop(block.valid, classifier.halo)
+    nodata = len(classifier.scorer.offsets)
+    scores = classifier.block_scores(*block) if valid.any() else np.zeros((1, *valid.shape))
+    positions = winners(scores)
+    positions[~valid] = nodata
+    if not with_confidence:
+        return Prediction(positions, None)
+    # Steps of 1/256 are finer than the estimate, and compress far better.
+    chance = np.round(classifier.probabilities(scores).max(axis=0) * 256) / 256
+    return Prediction(positions, np.where(valid, chance, NO_CONFIDENCE).astype(np.float32))

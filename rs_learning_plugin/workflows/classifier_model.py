@@ -1,0 +1,163 @@
+"""A trained land-cover classifier, and its model file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from ..classification.pixel_classifier import PixelClassifier
+from ..classification.scorers import GaussianScorer, KernelScorer, Scorer
+from ..errors import UserError
+from ..features.recipe import FEATURE_SETS, LINK_STEPS, Recipe
+from ..geodata.grid import Window
+from ..geodata.ground import pixel_metres
+from ..geodata.legend import Legend
+from ..geodata.outputs import PathLike
+from ..geodata.raster import Raster
+from ..progress import SILENT, Progress
+from .model_file import read_model, write_model
+
+_KIND = "classifier"
+_SCORERS: dict[str, type[Scorer]] = {"kernel": KernelScorer, "gaussian": GaussianScorer}
+_RECIPE_ARRAYS = ("centre", "spread", "projection", "brightness", "edges")
+_MAX_COMPONENTS = 64
+_PIXEL_SIZE_TOLERANCE = 1.3
+_SUSPECT_VALUE_RATIO = 4
+_WRONG_VALUE_RATIO = 25
+
+
+@dataclass(frozen=True)
+class ClassifierModel:
+    classifier: PixelClassifier
+    legend: Legend
+    band_names: list[str]  # of every band of the training image; a name may be empty
+    bands: list[int]  # those in use, from 0
+    pixel_metres: float | None
+    method: str
+
+    def save(self, path: PathLike) -> None:
+        classifier, scorer = self.classifier, self.classifier.scorer
+        settings = {
+            "method": self.method,
+            "classes": self.legend.to_json(),
+            "band_names": self.band_names,
+            "bands": self.bands,
+            "pixel_metres": self.pixel_metres,
+            "features": "spatial" if classifier.recipe.spatial else "spectral",
+            "scorer": next(name for name, kind in _SCORERS.items() if isinstance(scorer, kind)),
+            "smoothing": classifier.smoothing,
+            "sharpness": classifier.sharpness,
+        }
+        arrays = {
+            **{f"recipe/{name}": getattr(classifier.recipe, name) for name in _RECIPE_ARRAYS},
+            "mixing": classifier.mixing,
+            "shift": classifier.shift,
+            **{f"scorer/{name}": array for name, array in vars(scorer).items()},
+        }
+        write_model(path, _KIND, settings, arrays)
+
+    @classmethod
+    def load(cls, path: PathLike) -> ClassifierModel:
+        return read_model(path, _KIND, _build)
+
+    def check_image(self, raster: Raster, progress: Progress = SILENT) -> None:
+        """Refuse an image on which this model would give a wrong map."""
+        names = [band.name for band in raster.bands]
+        if len(names) != len(self.band_names):
+            raise UserError(
+                f"The model was trained on {len(self.band_names)} bands, and {raster.name} has "
+                f"{len(names)}. Use an image with the same bands in the same order."
+            )
+        if names != self.band_names and sorted(names) == sorted(self.band_names):
+            raise UserError(
+                f"{raster.name} has the model's bands in another order. "
+                f"The model needs: {', '.join(self.band_names)}."
+            )
+        size = pixel_metres(raster.grid)
+        if self.classifier.recipe.spatial and size and self.pixel_metres:
+            ratio = size / self.pixel_metres
+            if max(ratio, 1 / ratio) > _PIXEL_SIZE_TOLERANCE:
+                raise UserError(
+                    f"The model's spatial features were learnt at {self.pixel_metres:.3g} m "
+                    f"pixels, and {raster.name} has {size:.3g} m pixels. Resample the image, or "
+                    "train with the spectral features, which work at any pixel size."
+                )
+        self._check_values(raster, progress)
+
+    def _check_values(self, raster: Raster, progress: Progress) -> None:
+        """Catch a change of units, such as reflectance × 10,000 for reflectance."""
+        blocks = [
+            raster.read(Window(int(row), int(col), 1, 1).padded(16), self.bands)
+            for row in np.linspace(0, raster.grid.height, 7)[1::2]
+            for col in np.linspace(0, raster.grid.width, 7)[1::2]
+        ]
+        sample = np.hstack([values[:, valid] for values, valid in blocks]).astype(float)
+        if not sample.any():
+            return
+        recipe = self.classifier.recipe
+        sizes = np.sqrt(np.square(sample).mean(axis=1)) / np.hypot(recipe.centre, recipe.spread)
+        ratio = max(float(np.median(sizes)), 1e-12)
+        message = (
+            f"The values of {raster.name} are about {ratio:.2g} times those the model was "
+            "trained on. Rescale the image to the same units, or train on it."
+        )
+        # A dark tile, such as open sea, is a few times lower without any change of units.
+        if not 1 / (4 * _WRONG_VALUE_RATIO) < ratio < _WRONG_VALUE_RATIO:
+            raise UserError(message)
+        if max(ratio, 1 / ratio) > _SUSPECT_VALUE_RATIO:
+            progress.warn(message)
+
+
+def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> ClassifierModel:
+    def single(name: str) -> np.ndarray:
+        return arrays[name].astype(np.float32)
+
+    if settings["features"] not in FEATURE_SETS:
+        raise ValueError(f"its features, {settings['features']}, are unknown")
+    recipe = Recipe(
+        settings["features"] == "spatial", *(single(f"recipe/{name}") for name in _RECIPE_ARRAYS)
+    )
+    kind = _SCORERS[settings["scorer"]]
+    stored: list[Any] = [arrays[f"scorer/{field.name}"][()] for field in fields(kind)]
+    classifier = PixelClassifier(
+        recipe,
+        single("mixing"),
+        single("shift"),
+        kind(*stored),
+        int(settings["smoothing"]),
+        float(settings["sharpness"]),
+    )
+    model = ClassifierModel(
+        classifier,
+        Legend.from_json(settings["classes"]),
+        [str(name) for name in settings["band_names"]],
+        [int(band) for band in settings["bands"]],
+        None if settings["pixel_metres"] is None else float(settings["pixel_metres"]),
+        str(settings["method"]),
+    )
+    if not _is_consistent(model):
+        raise ValueError("its parts do not fit together")
+    return model
+
+
+def _is_consistent(model: ClassifierModel) -> bool:
+    classifier, recipe = model.classifier, model.classifier.recipe
+    bands, dimensions = len(model.bands), len(classifier.shift)
+    return (
+        bands > 0
+        and all(0 <= band < len(model.band_names) for band in model.bands)
+        and 0 < recipe.components <= _MAX_COMPONENTS
+        and recipe.centre.shape == recipe.spread.shape == (bands,)
+        and recipe.projection.shape == (recipe.components, bands)
+        and recipe.brightness.shape == (2, recipe.components)
+        and recipe.edges.shape == (len(LINK_STEPS),)
+        and bool((recipe.edges > 0).all() and (recipe.spread > 0).all())
+        and classifier.shift.ndim == 1
+        and classifier.mixing.shape == (dimensions, recipe.size)
+        and 0 <= classifier.smoothing <= len(LINK_STEPS) * recipe.spatial
+        and 0 < classifier.sharpness < np.inf
+        and len(model.legend) > 1
+        and classifier.scorer.fits(dimensions, len(model.legend))
+    )

@@ -1,0 +1,137 @@
+"""Train a land-cover classifier from labels, and map the image with it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..classification.methods import DEFAULT_METHOD, method_named
+from ..classification.training import Training, train
+from ..errors import UserError
+from ..geodata.ground import pixel_metres
+from ..geodata.labels import PixelLabels, label_pixels
+from ..geodata.legend import ClassStyle, Legend
+from ..geodata.outputs import PathLike, check_outputs
+from ..geodata.raster import Raster, RasterSource
+from ..geodata.raster_writer import check_geotiff_name
+from ..geodata.vectors import Layer, LayerSource, pixel_layer
+from ..progress import SILENT, Progress
+from .apply_classifier import apply_classifier
+from .classifier_model import ClassifierModel
+from .image_sample import ImageSample
+
+
+@dataclass(frozen=True)
+class Learner:
+    """What was learnt from labels on an image sample."""
+
+    sample: ImageSample
+    legend: Legend
+    training: Training
+    method: str
+
+    def model(self) -> ClassifierModel:
+        raster = self.sample.raster
+        return ClassifierModel(
+            self.training.classifier(self.sample.recipe, self.sample.pool),
+            self.legend,
+            [band.name for band in raster.bands],
+            self.sample.bands,
+            pixel_metres(raster.grid),
+            self.method,
+        )
+
+    def pseudo_labels(self) -> Layer:
+        """The pixels that the method labelled itself, with their `class` and `round`."""
+        estimator, known = self.training.estimator, len(self.training.examples.pixels)
+        rounds = getattr(estimator, "label_round_", np.zeros(0, int))
+        used = np.flatnonzero(rounds > 0)
+        pixels = self.training.unlabelled.take(used - known)
+        records = [
+            {"class": self.legend[estimator.transduction_[each]].label, "round": int(rounds[each])}
+            for each in used
+        ]
+        fields = {"class": self.legend.label_type, "round": int}
+        return pixel_layer(self.sample.raster.grid, pixels.rows, pixels.cols, records, fields)
+
+
+def learn(
+    sample: ImageSample,
+    labels: PixelLabels,
+    method: str = DEFAULT_METHOD,
+    progress: Progress = SILENT,
+) -> Learner:
+    """Train on the labels that lie on data; they must cover two classes."""
+    chosen = method_named(method)
+    examples, legend, losses = sample.examples(labels, progress.part(0, 0.5))
+    if len(legend) < 2:
+        found = f"only the class '{legend[0].name}'" if len(legend) else "none"
+        raise TooFewClasses(
+            f"Training needs labels of at least two classes, and found {found}. {losses}".strip()
+        )
+    if losses:
+        progress.warn(losses)
+    training = train(
+        chosen, sample.recipe, sample.groups, examples, sample.pool, sample.seed, progress
+    )
+    progress.advance(1)
+    return Learner(sample, legend, training, method)
+
+
+class TooFewClasses(UserError):
+    """The usable labels cover one class or none."""
+
+
+def classify(
+    image: RasterSource,
+    labels: LayerSource,
+    class_field: str,
+    output: PathLike | None = None,
+    confidence: PathLike | None = None,
+    model_file: PathLike | None = None,
+    *,
+    method: str = DEFAULT_METHOD,
+    features: str = "spatial",
+    styles: Mapping[Any, ClassStyle] | None = None,
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> Learner:
+    """Train, and write whichever of the map, its confidence and the model file are named."""
+    raster, layer = Raster.of(image), Layer.of(labels)
+    check_outputs([output, confidence, model_file], [*raster.files, layer.path])
+    for path in (output, confidence):
+        check_geotiff_name(path)
+    share = 0.3 if output or confidence else 1.0
+    marked = label_pixels(layer, class_field, raster.grid, styles, seed, progress)
+    sample = ImageSample(raster, features, seed=seed, progress=progress.part(0, share / 3))
+    learner = learn(sample, marked, method, progress.part(share / 3, share))
+    progress.info(_summary(learner))
+    write_outputs(learner.model(), raster, output, confidence, model_file, progress.part(share, 1))
+    return learner
+
+
+def write_outputs(
+    model: ClassifierModel,
+    raster: Raster,
+    output: PathLike | None,
+    confidence: PathLike | None,
+    model_file: PathLike | None,
+    progress: Progress,
+) -> None:
+    # The model first: it is quick, and a long map that fails does not cost the training.
+    if model_file:
+        model.save(model_file)
+    if output or confidence:
+        apply_classifier(raster, model, output, confidence, progress)
+
+
+def _summary(learner: Learner) -> str:
+    estimator, pixels = learner.training.estimator, learner.training.examples.pixels
+    text = f"Trained on {len(pixels)} pixels of {len(learner.legend)} classes."
+    if hasattr(estimator, "stop_reason_"):
+        added = int((estimator.label_round_ > 0).sum())
+        text += f" Added {added} pseudo-labels; training stopped because {estimator.stop_reason_}."
+    return text

@@ -1,0 +1,181 @@
+"""Suggest the pixels whose labels would improve the map most."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..active.cold_start import cold_start
+from ..active.query import Query
+from ..active.scores import breaking_ties
+from ..active.strategies import DEFAULT_STRATEGY, strategy_named
+from ..classification.examples import Pixels
+from ..classification.methods import DEFAULT_METHOD
+from ..classification.training import Training
+from ..errors import UserError
+from ..geodata.labels import PixelLabels, label_pixels
+from ..geodata.legend import MapClass
+from ..geodata.raster import Raster, RasterSource
+from ..geodata.shapes import Shapes
+from ..geodata.vectors import Feature, Layer, LayerSource, pixel_layer, point_wkb
+from ..progress import SILENT, Progress
+from ..threads import single_threaded_blas
+from .classify import Learner, TooFewClasses, learn
+from .image_sample import ImageSample
+
+MAX_BATCH = 500
+CLASS_FIELD = "class"
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    row: int
+    col: int
+    predicted: MapClass | None = None  # None until two classes have labels
+    uncertainty: float | None = None  # 1 where the two likeliest classes tie
+
+
+def select_pixels(
+    sample: ImageSample,
+    training: Training,
+    free: np.ndarray,
+    count: int,
+    strategy: str,
+    progress: Progress = SILENT,
+) -> tuple[Query, np.ndarray]:
+    """Run a strategy on the `free` pixels of the pool; return its query and its choice in it."""
+
+    def neighbours(pixels: Pixels) -> np.ndarray:
+        squares = sample.describe(pixels.rows, pixels.cols, np.ones(len(pixels), int), progress)
+        # Nodata takes the centre's features, and so shows no change.
+        filled = [np.where(each.valid, each.features, each.cut(0).features) for each in squares]
+        return np.array(filled).reshape(len(pixels), -1, 9).swapaxes(1, 2)
+
+    pool = sample.pool.take(free)
+    with single_threaded_blas():
+        plain = sample.plain_space.project(
+            np.vstack([pool.features, training.examples.pixels.features])
+        )
+        query = Query(
+            pool, sample.roughness[free], training, plain, neighbours, sample.seed, progress
+        )
+        return query, strategy_named(strategy).select(query, count)
+
+
+def next_batch(
+    sample: ImageSample,
+    learner: Learner | None,
+    taken: Shapes | None,
+    count: int,
+    strategy: str = DEFAULT_STRATEGY,
+    progress: Progress = SILENT,
+) -> list[Suggestion]:
+    """Suggestions outside `taken`: by `strategy`, or simply varied while there is no learner."""
+    strategy_named(strategy)
+    if not 1 <= count <= MAX_BATCH:
+        raise UserError(f"A batch holds 1 to {MAX_BATCH} samples, not {count}.")
+    pool = sample.pool
+    covered = np.zeros(len(pool), bool) if taken is None else taken.covers(pool.rows, pool.cols)
+    free = np.flatnonzero(~covered)
+    if len(free) == 0:
+        raise UserError("No unlabelled pixel with data is left to suggest.")
+    if len(free) < count:
+        progress.warn(f"Only {len(free)} unlabelled pixels are left to suggest.")
+    if learner is None:
+        chosen = free[:count] if strategy == "random" else _varied(sample, free, taken, count)
+        return [Suggestion(int(pool.rows[each]), int(pool.cols[each])) for each in chosen]
+    query, chosen = select_pixels(sample, learner.training, free, count, strategy, progress)
+    classes, uncertainty = query.scores.argmax(axis=0), breaking_ties(query)
+    rows, cols = query.pool.rows, query.pool.cols
+    return [
+        Suggestion(int(rows[i]), int(cols[i]), learner.legend[classes[i]], float(uncertainty[i]))
+        for i in chosen
+    ]
+
+
+def _varied(sample: ImageSample, free: np.ndarray, taken: Shapes | None, count: int) -> np.ndarray:
+    known = np.zeros((0, sample.recipe.size), np.float32)
+    if taken is not None:
+        rows, cols = taken.inner_pixels(np.arange(len(taken.parts))[-100:])
+        inside = sample.raster.grid.window.contains(rows, cols)
+        squares = sample.describe(rows[inside], cols[inside], np.zeros(inside.sum(), int))
+        known = np.vstack([known, *(each.features.ravel() for each in squares if each.valid.all())])
+    # A mixed pixel on a boundary is hard to name.
+    smooth = free[sample.roughness[free] <= np.quantile(sample.roughness[free], 0.75)]
+    free = smooth if len(smooth) >= count else free
+    with single_threaded_blas():
+        points, known = (sample.plain_space.project(f) for f in (sample.pool.features[free], known))
+        return free[cold_start(points, known, count, sample.seed)]
+
+
+def suggest_samples(
+    image: RasterSource,
+    labels: LayerSource | None = None,
+    class_field: str = CLASS_FIELD,
+    count: int = 10,
+    *,
+    strategy: str = DEFAULT_STRATEGY,
+    method: str = DEFAULT_METHOD,
+    features: str = "spatial",
+    area: LayerSource | None = None,
+    mask: RasterSource | None = None,
+    keep_labels: bool = False,
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> Layer:
+    """Points at pixel centres with `rank`, `predicted`, `uncertainty` and an empty class field.
+
+    No pixel under a feature of `labels` is suggested, whether or not its class was filled in.
+    `keep_labels` puts the label points in the result too, ready to be fed back alone.
+    """
+    raster = Raster.of(image)
+    layer = None if labels is None else Layer.of(labels)
+    marked: PixelLabels | None = None
+    if layer is not None:
+        marked = label_pixels(layer, class_field, raster.grid, seed=seed, progress=progress)
+        if keep_labels and marked.shapes.dimensions.any():
+            raise UserError("Only point labels can be kept in the output, which is a point layer.")
+        # Each round then looks at other patches of a large raster.
+        seed = (seed + len(layer.features)) % 2**31
+    sample = ImageSample(raster, features, area, mask, seed, progress.part(0, 0.5))
+    learner = None
+    if marked is not None:
+        try:
+            learner = learn(sample, marked, method, progress.part(0.5, 0.9))
+        except TooFewClasses as problem:
+            progress.warn(f"{problem} Until then, the samples are chosen for variety.")
+    batch = next_batch(sample, learner, marked and marked.shapes, count, strategy, progress)
+    result = suggestion_layer(batch, raster, class_field, layer)
+    if keep_labels and layer is not None and marked is not None:
+        result = replace(result, features=_kept(layer, class_field, marked) + result.features)
+    return result
+
+
+def suggestion_layer(
+    batch: list[Suggestion], raster: Raster, class_field: str, labels: Layer | None
+) -> Layer:
+    if class_field.casefold() in ("rank", "predicted", "uncertainty"):
+        raise UserError(f"The name '{class_field}' is taken in the output. Rename the class field.")
+    kind = str if labels is None else labels.fields[labels.field_named(class_field)]
+    records = [
+        {
+            class_field: None,
+            "rank": rank,
+            "predicted": each.predicted and each.predicted.label,
+            "uncertainty": each.uncertainty,
+        }
+        for rank, each in enumerate(batch, 1)
+    ]
+    fields = {class_field: kind, "rank": int, "predicted": kind, "uncertainty": float}
+    rows, cols = [each.row for each in batch], [each.col for each in batch]
+    return pixel_layer(raster.grid, rows, cols, records, fields)
+
+
+def _kept(layer: Layer, class_field: str, marked: PixelLabels) -> list[Feature]:
+    values, shapes = layer.values(class_field), marked.shapes
+    xs, ys = shapes.grid.to_map(shapes.bounds[:, 0], shapes.bounds[:, 1])
+    return [
+        Feature(point_wkb(x, y), {class_field: values[owner]})
+        for x, y, owner in zip(xs, ys, shapes.owners)
+    ]
