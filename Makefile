@@ -2,7 +2,9 @@
 ENV ?= $(CURDIR)/.env
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 READY = $(ENV)/.ready
-RUN = QT_QPA_PLATFORM=offscreen "$(CONDA)" run $(if $(filter %/conda,$(CONDA)),--no-capture-output) -p "$(ENV)"
+# conda turns on downloads of datum grids, which nothing here needs.
+RUN = "$(CONDA)" run $(if $(filter %/conda,$(CONDA)),--no-capture-output) -p "$(ENV)" \
+	env QT_QPA_PLATFORM=offscreen PROJ_NETWORK=OFF
 
 .PHONY: env test lint zip install demo bench
 

@@ -18,6 +18,7 @@ class Headless:
             **os.environ,
             "QGIS_CUSTOM_CONFIG_PATH": str(folder),
             "QT_QPA_PLATFORM": "offscreen",
+            "PROJ_NETWORK": "OFF",  # conda turns on downloads of datum grids
         }
 
     def command(self, algorithm: str, **parameters: object) -> list[str]:

@@ -1,4 +1,4 @@
-"""The default learner: a progressive S3VM whose pseudo-labels must agree with their surroundings."""
+"""The default learner: a progressive S3VM whose pseudo-labels agree with their neighbours."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from .held_out import HeldOut, class_targets, testable
 from .progressive import ProgressiveS3VM
 from .scorers import rbf
 
-_MAX_JUDGED = 1500
+# Beyond this many samples, pseudo-labels only slow the map down.
+_ENOUGH = 900
 
 
 class NeighbourhoodS3VM(ProgressiveS3VM):
@@ -49,6 +50,10 @@ class NeighbourhoodS3VM(ProgressiveS3VM):
         if anchors is None or not (anchors >= 0).any():
             self.stop_reason_ = "no unlabelled sample adjoins a label"
             return self
+        quota = min(self.per_round, (_ENOUGH - np.sum(classes >= 0)) // max(self.rounds, 1))
+        if quota <= 0:
+            self.stop_reason_ = "the labels are enough by themselves"
+            return self
         own_folds = np.arange(len(X)) if folds is None else folds
         folds = np.where(anchors >= 0, own_folds[anchors], own_folds)
         chance = np.random.default_rng(self.random_state).random(len(X))
@@ -62,7 +67,7 @@ class NeighbourhoodS3VM(ProgressiveS3VM):
                 self.stop_reason_ = "no neighbour of a label remained in the margin"
                 break
             turn = rank_within(anchors[candidates], chance[candidates]) + chance[candidates]
-            self._relabel(predicted, candidates[np.argsort(turn)[: self.per_round]], number)
+            self._relabel(predicted, candidates[np.argsort(turn)[:quota]], number)
             self._refit(X, importance, number, progress)
             error = self._error(X, folds, importance, number)
             if error <= kept[0] * TOL:

@@ -53,6 +53,32 @@ def winners(scores: np.ndarray) -> np.ndarray:
     return winner
 
 
+def basis_sums(
+    features: np.ndarray,
+    centres: np.ndarray,
+    weights: np.ndarray,
+    scale: float,
+    shift: float,
+    function: np.ufunc,
+) -> np.ndarray:
+    """`weights` @ function(scale · squared distance to each centre + shift)."""
+    dtype, count = features.dtype, features.shape[1]
+    # With the norms as two more features, the function's whole argument is one product.
+    norms = np.square(centres, dtype=float).sum(axis=1, keepdims=True)
+    factors = scale * np.hstack([-2 * centres, np.ones_like(norms), norms + shift / scale])
+    factors, weights = factors.astype(dtype), weights.astype(dtype)
+    extended = np.empty((len(features) + 2, count), dtype)
+    extended[:-2], extended[-1] = features, 1
+    np.einsum("ij,ij->j", features, features, out=extended[-2])
+
+    sums = np.empty((len(weights), count), dtype)
+    chunk = max(64, _CHUNK_VALUES // max(len(centres), 1) // 16 * 16)
+    for start in range(0, count, chunk):
+        basis = factors @ extended[:, start : start + chunk]
+        np.matmul(weights, function(basis, out=basis), out=sums[:, start : start + chunk])
+    return sums
+
+
 @dataclass(frozen=True)
 class KernelScorer:
     """One-against-all RBF machines that share their support vectors."""
@@ -63,21 +89,8 @@ class KernelScorer:
     gamma: float
 
     def scores(self, features: np.ndarray) -> np.ndarray:
-        dtype, count = features.dtype, features.shape[1]
-        # With the norms as two more features, the whole exponent is one product.
-        norms = np.square(self.centres, dtype=float).sum(axis=1, keepdims=True)
-        centres = self.gamma * np.hstack([2 * self.centres, -np.ones_like(norms), -norms])
-        centres, weights = centres.astype(dtype), self.weights.astype(dtype)
-        extended = np.empty((len(features) + 2, count), dtype)
-        extended[:-2], extended[-1] = features, 1
-        np.einsum("ij,ij->j", features, features, out=extended[-2])
-
-        scores = np.empty((len(weights), count), dtype)
-        chunk = max(64, _CHUNK_VALUES // max(len(centres), 1) // 16 * 16)
-        for start in range(0, count, chunk):
-            kernel = centres @ extended[:, start : start + chunk]
-            np.matmul(weights, np.exp(kernel, out=kernel), out=scores[:, start : start + chunk])
-        scores += self.offsets.astype(dtype)[:, None]
+        scores = basis_sums(features, self.centres, self.weights, -self.gamma, 0.0, np.exp)
+        scores += self.offsets.astype(scores.dtype)[:, None]
         return scores
 
     def fits(self, features: int, classes: int) -> bool:

@@ -1,4 +1,4 @@
-"""What the pixels around the labels tell: how far to smooth, and where to look for pseudo-labels."""
+"""What the pixels around the labels tell: how far to smooth, and where pseudo-labels lie."""
 
 from __future__ import annotations
 

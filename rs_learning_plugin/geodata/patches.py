@@ -12,7 +12,7 @@ from ..errors import UserError
 from ..progress import SILENT, Progress
 from ..threads import map_in_order
 from .grid import Window
-from .raster import Raster
+from .raster import Block, Raster
 from .region import Region
 
 _CELL = 64
@@ -27,12 +27,23 @@ class Patch(NamedTuple):
     values: np.ndarray  # (bands, rows, cols) with the halo; NaN where a band has no data
     allowed: np.ndarray  # (rows, cols) without the halo
 
+    def block(self, bands: list[int]) -> Block:
+        values = self.values[bands]
+        valid = ~np.isnan(values).any(axis=0)
+        np.copyto(values, 0, where=~valid)
+        return Block(values, valid)
+
 
 def sample_patches(
-    raster: Raster, region: Region, halo: int, seed: int, progress: Progress = SILENT
+    raster: Raster,
+    region: Region,
+    halo: int,
+    seed: int,
+    progress: Progress = SILENT,
+    limit: int = _CELL_COUNTS[1],
 ) -> list[Patch]:
     """Patches that hold data inside the region; all of them where the raster is small."""
-    wanted = _affordable_cells(raster, halo)
+    wanted = min(_affordable_cells(raster, halo), limit)
 
     def read(window: Window) -> Patch:
         values = raster.read_bands(window.padded(halo))

@@ -66,7 +66,7 @@ class Raster:
     ) -> None:
         self.path = os.fspath(path)
         self.name = Path(self.path).name
-        self._nodata_ranges = tuple(nodata)
+        self.nodata_ranges = tuple(nodata)
         # One handle for all threads, so that a strip or tile is decoded once.
         self._lock = threading.Lock()
         self._last_row = -1
@@ -165,7 +165,7 @@ class Raster:
             low, high = -_LARGEST_MEASUREMENT, _LARGEST_MEASUREMENT
         fills = _USUAL_FILLS if band.nodata is None else (band.nodata,)
         with np.errstate(over="ignore"):
-            ranges = np.array([*zip(fills, fills), *self._nodata_ranges], plane.dtype)
+            ranges = np.array([*zip(fills, fills), *self.nodata_ranges], plane.dtype)
         for start, end in ranges:
             if start <= high and end >= low:
                 missing |= (plane >= start) & (plane <= end)

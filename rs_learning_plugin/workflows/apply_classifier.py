@@ -18,12 +18,18 @@ from ..geodata.blocks import run_blocks
 from ..geodata.class_map import write_class_map
 from ..geodata.grid import Window
 from ..geodata.outputs import PathLike, check_outputs
+from ..geodata.patches import Patch, sample_patches
 from ..geodata.raster import Block, Raster, RasterSource
 from ..geodata.raster_writer import check_geotiff_name, write_raster
+from ..geodata.region import Region
 from ..progress import SILENT, Progress
+from ..threads import map_in_order, single_threaded_blas
 from .classifier_model import ClassifierModel
 
 NO_CONFIDENCE = -1.0
+_SHORTCUT_PIXELS = 2_000_000
+_SAMPLE_PATCHES = 48
+_PIXELS_PER_PATCH = 1000
 _WORKING_BYTES = 700 * 2**20
 _LARGE_BLOCK_BYTES = 130 * 2**20
 
@@ -49,6 +55,8 @@ def apply_classifier(
         model = ClassifierModel.load(model)
     model.check_image(raster, progress)
     grid = raster.grid
+    if grid.window.size >= _SHORTCUT_PIXELS:
+        model = quickened(model, raster, progress.part(0, 0))
     with ExitStack() as stack:
         if output:
             write_map = stack.enter_context(write_class_map(output, grid, model.legend))
@@ -63,6 +71,25 @@ def apply_classifier(
                 writer.write(window, result.confidence)
         if not any_data:
             raise UserError(f"No pixel of {raster.name} has data in all of the model's bands.")
+
+
+def quickened(
+    model: ClassifierModel, raster: Raster, progress: Progress = SILENT
+) -> ClassifierModel:
+    """The model with a shortcut fitted to this raster. That takes about half a second."""
+    recipe = model.classifier.recipe
+    patches = sample_patches(raster, Region(raster.grid), recipe.halo, 0, progress, _SAMPLE_PATCHES)
+
+    def describe(patch: Patch) -> np.ndarray:
+        block = patch.block(model.bands)
+        features = recipe.compute(*block).reshape(recipe.size, -1)
+        pixels = np.flatnonzero(crop(block.valid, recipe.halo))
+        return features[:, np.random.default_rng(0).permutation(pixels)[:_PIXELS_PER_PATCH]]
+
+    sample = np.hstack(list(map_in_order(describe, patches, progress)))
+    order = np.random.default_rng(0).permutation(sample.shape[1])
+    with single_threaded_blas():
+        return replace(model, classifier=model.classifier.quickened(sample.take(order, axis=1)))
 
 
 def predict(

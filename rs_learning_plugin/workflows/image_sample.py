@@ -18,7 +18,7 @@ from ..geodata.grid import Window, group_pixels
 from ..geodata.labels import PixelLabels
 from ..geodata.legend import Legend
 from ..geodata.patches import sample_patches, usable_bands
-from ..geodata.raster import Raster, RasterSource
+from ..geodata.raster import Block, Raster, RasterSource
 from ..geodata.region import Region
 from ..geodata.vectors import Layer, LayerSource
 from ..progress import SILENT, Progress
@@ -78,12 +78,8 @@ class ImageSample:
         patches = sample_patches(self.raster, region, halo, seed, progress.part(0, 0.7))
         self.bands = usable_bands(self.raster, patches, progress)
         places = [(patch.window, patch.allowed) for patch in patches]
-        blocks = []
-        while patches:  # one at a time, so that they are never all held twice
-            values = patches.pop(0).values[self.bands]
-            valid = ~np.isnan(values).any(axis=0)
-            np.copyto(values, 0, where=~valid)
-            blocks.append((values, valid))
+        # Popped one at a time, so that they are never all held twice.
+        blocks = [patches.pop(0).block(self.bands) for _ in places]
         if not any(crop(valid, halo).any() for _, valid in blocks):
             raise UserError(f"No sampled pixel of {self.raster.name} has data in all its bands.")
         with single_threaded_blas():
@@ -98,7 +94,7 @@ class ImageSample:
     def _draw_pool(
         self,
         places: list[tuple[Window, np.ndarray]],
-        blocks: list[tuple[np.ndarray, np.ndarray]],
+        blocks: list[Block],
         progress: Progress,
     ) -> tuple[Pixels, np.ndarray]:
         halo = self.recipe.halo
