@@ -32,6 +32,7 @@ class Examples:
     pixels: Pixels
     classes: np.ndarray  # from 0, without gaps
     folds: np.ndarray
+    importance: np.ndarray  # scales the cost of getting each one wrong
     tuning: np.ndarray  # numbers of pixels
     surroundings: np.ndarray  # (features, tuning pixels, side, side), RADIUS around each
     surroundings_valid: np.ndarray  # (tuning pixels, side, side)
@@ -39,3 +40,30 @@ class Examples:
     @property
     def class_count(self) -> int:
         return len(np.unique(self.classes))
+
+    def take(self, kept: np.ndarray, tuned: np.ndarray) -> Examples:
+        """Some of the examples, by rising number, tuning on those that are also in `tuned`."""
+        around = np.isin(self.tuning, np.intersect1d(kept, tuned))
+        return Examples(
+            self.pixels.take(kept),
+            self.classes[kept],
+            self.folds[kept],
+            self.importance[kept],
+            np.searchsorted(kept, self.tuning[around]),
+            self.surroundings[:, around],
+            self.surroundings_valid[around],
+        )
+
+    def joined(self, other: Examples) -> Examples:
+        """These and then `other`, whose classes are numbered alike. No fold is shared."""
+        own, their = (np.unique(each.folds, return_inverse=True)[1] for each in (self, other))
+        pairs = zip(vars(self.pixels).values(), vars(other.pixels).values())
+        return Examples(
+            Pixels(*map(np.concatenate, pairs)),
+            np.append(self.classes, other.classes),
+            np.append(own, their + len(own)),
+            np.append(self.importance, other.importance),
+            np.append(self.tuning, other.tuning + len(own)),
+            np.concatenate([self.surroundings, other.surroundings], axis=1),
+            np.concatenate([self.surroundings_valid, other.surroundings_valid]),
+        )

@@ -29,11 +29,29 @@ METHODS = {
         "neighbours",
     ),
     "svm": Method("supervised SVM", "svm", "SVM", ""),
+    "tsvm": Method("transductive SVM", "transductive", "TSVM", "pool"),
+    "ps3vm": Method("progressive semisupervised SVM", "progressive", "ProgressiveS3VM", "pool"),
+    "ps3vm-d": Method("the same with diverse pseudo-labels", "progressive", "PS3VMD", "pool"),
+    "gaussian": Method("Gaussian maximum likelihood", "gaussian", "GaussianML", ""),
 }
 DEFAULT_METHOD = next(iter(METHODS))
+SUGGESTING_METHOD = "svm"  # several times quicker to retrain
+
+ONE_CLASS_METHODS = {
+    "biased-svm": Method(
+        "all unlabelled pixels count as negative, at a low cost", "one_class", "BiasedSVM", "pool"
+    ),
+    "pebl": Method("negatives grow from the most distant pixels", "one_class", "PEBL", "pool"),
+    "rocchio-svm": Method(
+        "negatives grow from pixels nearer the image's mean than the class's",
+        "one_class",
+        "RocchioSVM",
+        "pool",
+    ),
+}
 
 
-def method_named(name: str) -> Method:
-    if name not in METHODS:
-        raise UserError(f"There is no method '{name}'. Choose from {', '.join(METHODS)}.")
-    return METHODS[name]
+def method_named(name: str, table: dict[str, Method] = METHODS) -> Method:
+    if name not in table:
+        raise UserError(f"There is no method '{name}'. Choose from {', '.join(table)}.")
+    return table[name]

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..clustering import first_of_each, kernel_kmeans
 from ..progress import SILENT, Progress
 from .base import UNLABELLED
+from .scorers import rbf
 from .svm import SVM
 
 _FEW_IN_MARGIN = 0.02
@@ -102,3 +104,16 @@ class ProgressiveS3VM(SemisupervisedSVM):
         used = self.label_round_ >= 0
         importance = self._importance(given, number)[used]
         self.scorer_ = self._train(X[used], self.transduction_[used], importance, progress)
+
+
+class PS3VMD(ProgressiveS3VM):
+    """The progressive S3VM, with each round's pseudo-labels made diverse by kernel k-means."""
+
+    _SHORT_LIST = 4
+
+    def _select(self, X: np.ndarray, ranked: np.ndarray, quota: int) -> np.ndarray:
+        short = ranked[: self._SHORT_LIST * quota]
+        if len(short) <= quota:
+            return short
+        kernel = rbf(X[short], X[short], self.gamma_)
+        return short[first_of_each(kernel_kmeans(kernel, quota, self.random_state), quota)]

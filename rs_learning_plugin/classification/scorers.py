@@ -101,13 +101,20 @@ class KernelScorer:
 
 @dataclass(frozen=True)
 class GaussianScorer:
-    """The log density of one Gaussian per class."""
+    """One Gaussian per class."""
 
     means: np.ndarray  # (classes, features)
     whiteners: np.ndarray  # (classes, features, features)
     offsets: np.ndarray  # (classes,)
 
     def scores(self, features: np.ndarray) -> np.ndarray:
+        """Posteriors stretched to an SVM's range, -1 to 1, so that they can be smoothed.
+
+        They are tempered, because densities in many dimensions claim certainty everywhere.
+        """
+        return 2 * softmax(self.log_densities(features) / len(features) ** 0.5) - 1
+
+    def log_densities(self, features: np.ndarray) -> np.ndarray:
         dtype = features.dtype
         scores = np.empty((len(self.means), features.shape[1]), dtype)
         for mean, whitener, offset, out in zip(self.means, self.whiteners, self.offsets, scores):

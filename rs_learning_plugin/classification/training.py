@@ -19,7 +19,7 @@ from .methods import Method
 from .pixel_classifier import PixelClassifier
 from .surroundings import Surroundings
 
-_POOL_PIXELS = 4000
+POOL_PIXELS = 4000
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Training:
     unlabelled: Pixels  # the estimator's samples after the examples
     surroundings: Surroundings | None
 
-    def classifier(self, recipe: Recipe, pool: Pixels) -> PixelClassifier:
+    def classifier(self, recipe: Recipe) -> PixelClassifier:
         with single_threaded_blas():
             smoothing = self.surroundings.best_smoothing() if self.surroundings else 0
         space, scorer = self.space, self.estimator.scorer_
@@ -52,7 +52,7 @@ def train(
 ) -> Training:
     """`pool` is in random order, so its start is a sample of it."""
     with single_threaded_blas():
-        unlabelled = pool.take(np.arange(min(len(pool), _POOL_PIXELS)))
+        unlabelled = pool.take(np.arange(min(len(pool), POOL_PIXELS)))
         space = fit_space(groups, unlabelled.features, examples, progress)
         surroundings = Surroundings(recipe, examples, space) if recipe.spatial else None
         extras = {}
@@ -70,6 +70,7 @@ def train(
         estimator.fit(
             space.project(np.vstack([examples.pixels.features, unlabelled.features])),
             np.append(examples.classes, blanks),
+            importance=np.append(examples.importance, np.ones(len(unlabelled))),
             folds=np.append(examples.folds, blanks),
             progress=progress,
             **extras,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -48,9 +48,7 @@ def apply_classifier(
 ) -> None:
     """Write the map, and the estimated chance that each pixel's class is right, as GeoTIFFs."""
     raster = Raster.of(image)
-    check_outputs([output, confidence], raster.files)
-    for path in (output, confidence):
-        check_geotiff_name(path)
+    check_map_outputs(output, confidence, None, raster.files)
     if not isinstance(model, ClassifierModel):
         model = ClassifierModel.load(model)
     model.check_image(raster, progress)
@@ -71,6 +69,17 @@ def apply_classifier(
                 writer.write(window, result.confidence)
         if not any_data:
             raise UserError(f"No pixel of {raster.name} has data in all of the model's bands.")
+
+
+def check_map_outputs(
+    output: PathLike | None,
+    confidence: PathLike | None,
+    model_file: PathLike | None,
+    inputs: Iterable[PathLike | None],
+) -> None:
+    check_outputs([output, confidence, model_file], inputs)
+    for path in (output, confidence):
+        check_geotiff_name(path)
 
 
 def quickened(

@@ -14,12 +14,11 @@ from ..errors import UserError
 from ..geodata.ground import pixel_metres
 from ..geodata.labels import PixelLabels, label_pixels
 from ..geodata.legend import ClassStyle, Legend
-from ..geodata.outputs import PathLike, check_outputs
+from ..geodata.outputs import PathLike
 from ..geodata.raster import Raster, RasterSource
-from ..geodata.raster_writer import check_geotiff_name
 from ..geodata.vectors import Layer, LayerSource, pixel_layer
 from ..progress import SILENT, Progress
-from .apply_classifier import apply_classifier
+from .apply_classifier import apply_classifier, check_map_outputs
 from .classifier_model import ClassifierModel
 from .image_sample import ImageSample
 
@@ -36,7 +35,7 @@ class Learner:
     def model(self) -> ClassifierModel:
         raster = self.sample.raster
         return ClassifierModel(
-            self.training.classifier(self.sample.recipe, self.sample.pool),
+            self.training.classifier(self.sample.recipe),
             self.legend,
             [band.name for band in raster.bands],
             self.sample.bands,
@@ -101,9 +100,7 @@ def classify(
 ) -> Learner:
     """Train, and write whichever of the map, its confidence and the model file are named."""
     raster, layer = Raster.of(image), Layer.of(labels)
-    check_outputs([output, confidence, model_file], [*raster.files, layer.path])
-    for path in (output, confidence):
-        check_geotiff_name(path)
+    check_map_outputs(output, confidence, model_file, [*raster.files, layer.path])
     share = 0.3 if output or confidence else 1.0
     marked = label_pixels(layer, class_field, raster.grid, styles, seed, progress)
     sample = ImageSample(raster, features, seed=seed, progress=progress.part(0, share / 3))

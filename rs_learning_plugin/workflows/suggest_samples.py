@@ -11,7 +11,7 @@ from ..active.query import Query
 from ..active.scores import breaking_ties
 from ..active.strategies import DEFAULT_STRATEGY, strategy_named
 from ..classification.examples import Pixels
-from ..classification.methods import DEFAULT_METHOD
+from ..classification.methods import SUGGESTING_METHOD
 from ..classification.training import Training
 from ..errors import UserError
 from ..geodata.labels import PixelLabels, label_pixels
@@ -116,7 +116,7 @@ def suggest_samples(
     count: int = 10,
     *,
     strategy: str = DEFAULT_STRATEGY,
-    method: str = DEFAULT_METHOD,
+    method: str = SUGGESTING_METHOD,
     features: str = "spatial",
     area: LayerSource | None = None,
     mask: RasterSource | None = None,
