@@ -7,9 +7,13 @@ from qgis.PyQt.QtGui import QIcon
 
 from .apply_classifier import ApplyClassifier
 from .assess_accuracy import AssessAccuracy
+from .assess_detections import AssessDetections
 from .base import ICON, Algorithm
 from .classify import Classify
+from .detect_objects import DetectObjects
+from .suggest_regions import SuggestRegions
 from .suggest_samples import SuggestSamples
+from .train_detector import TrainDetector
 from .validation_sample import ValidationSample
 
 ALGORITHMS: list[type[Algorithm]] = [
@@ -18,6 +22,10 @@ ALGORITHMS: list[type[Algorithm]] = [
     ApplyClassifier,
     ValidationSample,
     AssessAccuracy,
+    TrainDetector,
+    DetectObjects,
+    SuggestRegions,
+    AssessDetections,
 ]
 
 

@@ -31,6 +31,7 @@ from .geodata.vectors import Feature, Layer
 WKB_TYPES = {
     "point": Qgis.WkbType.Point,
     "polygon": Qgis.WkbType.Polygon,
+    "multipolygon": Qgis.WkbType.MultiPolygon,
     "unknown": Qgis.WkbType.Unknown,
     "none": Qgis.WkbType.NoGeometry,
 }

@@ -24,6 +24,7 @@ _FIELD_TYPES = {int: ogr.OFTInteger64, float: ogr.OFTReal, str: ogr.OFTString}
 _GEOMETRY_TYPES = {
     "point": ogr.wkbPoint,
     "polygon": ogr.wkbPolygon,
+    "multipolygon": ogr.wkbMultiPolygon,
     "unknown": ogr.wkbUnknown,
     "none": ogr.wkbNone,
 }
@@ -46,7 +47,7 @@ class Layer:
     features: list[Feature]
     fields: dict[str, type] = field(default_factory=dict)
     crs: str = ""
-    geometry: str = "unknown"  # or "point", "polygon", or "none" for a table
+    geometry: str = "unknown"  # or "point", "polygon", "multipolygon", or "none" for a table
     path: str | None = None  # the file they came from
 
     @classmethod

@@ -1,0 +1,82 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import QgsProcessingOutputNumber
+
+from ..rs_learning_plugin.detection_styles import style_outcomes
+from .base import ACCURACY, tr
+from .detection import ANY_GEOMETRY, POLYGONS, DetectionAlgorithm
+
+if TYPE_CHECKING:
+    from .call import Call
+
+_NUMBERS = {
+    "AP": "Average precision",
+    "PRECISION": "Precision",
+    "RECALL": "Recall",
+    "COUNT_ERROR": "Count error",
+    "HITS": "Hits",
+    "MISSES": "Misses",
+    "FALSE_ALARMS": "False alarms",
+}
+
+
+class AssessDetections(DetectionAlgorithm):
+    NAME = "assessdetections"
+    TITLE = "Assess detections"
+    GROUP = ACCURACY
+    HELP = """Compares detections with reference boxes or points, and reports average precision,
+        precision, recall and count error, with a precision-recall plot. It can also write a layer
+        of hits, misses and false alarms.
+
+        The reference must mark every object, in the whole image or in the polygons you give, and
+        should not be the training labels. Compare upright reference boxes with upright
+        detections. For the whole curve, detect with a least score of 0.01."""
+
+    def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
+        self.add_features("INPUT", "Detections", POLYGONS, "", optional=False)
+        help = "A box is hit by enough overlap; a point, by a detection that holds it."
+        self.add_features("REFERENCE", "Reference boxes or points", ANY_GEOMETRY, help, False)
+        help = "Leave it out to ignore classes."
+        self.add_field("CLASS_FIELD", "Class field of the reference", "REFERENCE", help)
+        help = "Objects whose centres are elsewhere are left out."
+        self.add_features("AREA", "Polygons where the reference is complete", POLYGONS, help)
+        help = "For all figures but average precision, which uses every detection."
+        self.add_decimal("MIN_SCORE", "Least score", help, 0.5, most=1)
+        help = "Intersection over union."
+        self.add_decimal("MIN_IOU", "Least overlap", help, 0.5, most=1, advanced=True)
+        self.add_report_output()
+        self.add_polygon_output("OUTPUT_OUTCOMES", "Hits, misses and false alarms", optional=True)
+        for name, title in _NUMBERS.items():
+            self.addOutput(QgsProcessingOutputNumber(name, tr(title)))
+
+    def run(self, call: Call) -> dict[str, Any]:
+        from ..rs_learning_plugin.workflows.assess_detections import assess_detections
+
+        crs = self.parameterAsSource(call.parameters, "INPUT", call.context).sourceCrs()
+        report = call.output_file("OUTPUT")
+        result = assess_detections(
+            call.layer("INPUT", crs),
+            call.layer("REFERENCE", crs),
+            report,
+            class_field=call.text("CLASS_FIELD"),
+            area=call.layer("AREA", crs) if call.given("AREA") else None,
+            min_iou=self.parameterAsDouble(call.parameters, "MIN_IOU", call.context),
+            min_score=self.parameterAsDouble(call.parameters, "MIN_SCORE", call.context),
+            progress=call.progress,
+        )
+        outcomes = call.write_layer("OUTPUT_OUTCOMES", result.outcomes, crs)
+        call.style(outcomes, style_outcomes)
+        overall = result.overall
+        return {
+            "OUTPUT": report,
+            "OUTPUT_OUTCOMES": outcomes,
+            "AP": result.average_precision,
+            "PRECISION": overall.precision,
+            "RECALL": overall.recall,
+            "COUNT_ERROR": overall.count_error,
+            "HITS": overall.hits,
+            "MISSES": overall.references - overall.hits,
+            "FALSE_ALARMS": overall.detections - overall.hits,
+        }

@@ -1,0 +1,77 @@
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import (
+    QgsProcessingOutputNumber,
+    QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
+)
+
+from ..rs_learning_plugin.detection_styles import style_boxes, style_heatmap
+from .base import tr
+from .detection import DetectionAlgorithm
+
+if TYPE_CHECKING:
+    from .call import Call
+
+
+class DetectObjects(DetectionAlgorithm):
+    NAME = "detectobjects"
+    TITLE = "Detect objects"
+    HELP = """Finds objects in an image of any size with a model from "Train an object detector".
+        The image may have another pixel size than the training image.
+
+        Each box has a class, a score from 0 to 1, the object's length and width in metres (in map
+        units if the image has no CRS), and the angle of its axis in degrees clockwise from north.
+
+        To count objects by polygon, give the polygons and ask for the counts."""
+
+    def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
+        self.add(QgsProcessingParameterRasterLayer("INPUT", tr("Image")))
+        self.add_model_input()
+        help = "Training sets the scores so that 0.5 gives the best count. Go lower to miss fewer."
+        self.add_decimal("MIN_SCORE", "Least score", help, most=1)
+        help = "Oriented boxes follow each object's axis; upright ones follow the image's."
+        self.add_choice("BOX_SHAPE", "Box shape", ("oriented", "upright"), help, advanced=False)
+        self.add_search_area()
+        help = "In map units. Needed only if an image has no CRS and the pixel sizes differ."
+        self.add_decimal("OBJECT_SIZE", "Typical object length", help, advanced=True)
+        self.add_backbone_options()
+        self.add_polygon_output("OUTPUT", "Objects")
+        self.add(
+            QgsProcessingParameterRasterDestination(
+                "OUTPUT_HEATMAP", tr("Heatmap"), optional=True, createByDefault=False
+            )
+        )
+        self.add_polygon_output("OUTPUT_COUNTS", "Counts by polygon", optional=True)
+        self.addOutput(QgsProcessingOutputNumber("COUNT", tr("Number of objects")))
+
+    def run(self, call: Call) -> dict[str, Any]:
+        from ..rs_learning_plugin.errors import UserError
+        from ..rs_learning_plugin.workflows.detect_objects import detect_objects
+
+        if call.given("OUTPUT_COUNTS") and not call.given("AREA"):
+            raise UserError("Counts by polygon need the polygons: give them as the area.")
+        heatmap = call.output_raster("OUTPUT_HEATMAP")
+        found = detect_objects(
+            call.raster("INPUT"),
+            call.file("MODEL"),
+            min_score=call.number("MIN_SCORE"),
+            box_shape=call.choice("BOX_SHAPE"),
+            output_heatmap=heatmap,
+            **self.search_area(call),
+            **self.backbone_options(call),
+        )
+        output = call.write_layer("OUTPUT", found.boxes)
+        colours = {each.label: each.colour for each in found.legend.classes}
+        call.style(output, partial(style_boxes, colours=colours))
+        call.style(heatmap, style_heatmap)
+        counts = None if found.counts is None else call.write_layer("OUTPUT_COUNTS", found.counts)
+        return {
+            "OUTPUT": output,
+            "OUTPUT_HEATMAP": heatmap,
+            "OUTPUT_COUNTS": counts,
+            "COUNT": len(found.boxes.features),
+        }

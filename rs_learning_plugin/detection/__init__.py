@@ -1,0 +1,1 @@
+"""Object detection from weak labels, on arrays."""

@@ -1,0 +1,169 @@
+"""Training the heads that find objects' centres, each without one part of the ground."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from ..progress import Progress
+from ..threads import map_in_order
+from .cells import Cells, spaced
+from .ground import Ground, stable_order
+from .head import Head, average_head, train_head, untrained_head
+from .scene import TILE
+from .views import VIEW_CELLS, view_of
+
+_FOLDS = 4
+_UNITS = 64
+_CENTRE_SIGMA = 0.15  # in object lengths, as are the next two
+_CORE, _BODY = 0.22, 0.62
+_MAX_VIEWS, _MAX_VIEWS_EACH = 384, 16
+_VIEW_SHARE = 0.4
+_PEAK_FLOOR = 0.02
+_PEAK_SPACING = 0.3
+
+
+class Peaks(NamedTuple):
+    """Possible objects, the likeliest first."""
+
+    places: np.ndarray
+    cells: np.ndarray
+    scores: np.ndarray  # log-odds
+
+    def take(self, chosen: np.ndarray | slice) -> Peaks:
+        return Peaks(*(column[chosen] for column in self))
+
+
+class Views(NamedTuple):
+    raw: np.ndarray
+    distances: np.ndarray  # of each cell from its object's centre, in cells
+    folds: np.ndarray
+
+
+def heat_of(cells: Cells, logits: np.ndarray) -> np.ndarray:
+    return cells.blurred(expit(logits)[:, None], 0.5)[:, 0]
+
+
+def find_peaks(cells: Cells, heat: np.ndarray, length: float) -> Peaks:
+    found, places = cells.peaks(heat, _PEAK_FLOOR)
+    peaks = Peaks(places, found, logit(heat[found].astype(float).clip(1e-6, 1 - 1e-6)))
+    return peaks.take(spaced(places, _PEAK_SPACING * length))
+
+
+class Finder:
+    """`logits` holds each cell's score from the head that never saw its tile.
+
+    Such scores do not flatter the labelled objects or punish the unlabelled ones, so they can
+    choose more examples and set the threshold.
+    """
+
+    def __init__(self, ground: Ground, examples: np.ndarray, random: np.random.Generator) -> None:
+        self.ground = ground
+        self._random = random
+        tiles = len(ground.cells.tiles)
+        cells = ground.cells.index(examples)
+        occupied = random.permutation(np.unique(cells[cells >= 0] // TILE**2))
+        folds = random.integers(_FOLDS, size=tiles)
+        folds[occupied] = np.arange(len(occupied)) % _FOLDS
+        self._folds = np.repeat(folds, TILE**2)
+        self._heads = [
+            untrained_head(ground.features.shape[1], _UNITS, random) for _ in range(_FOLDS)
+        ]
+        self.logits = np.full(len(ground.cells), -10, np.float32)
+        self.views: Views | None = None
+
+    @property
+    def head(self) -> Head:
+        """For raw features."""
+        return average_head(self._heads).after(self.ground.mean, self.ground.projection)
+
+    def peaks(self) -> Peaks:
+        cells = self.ground.cells
+        return find_peaks(cells, heat_of(cells, self.logits), self.ground.length)
+
+    def look_around(self, objects: np.ndarray, progress: Progress) -> None:
+        """Add views of some objects to the training cells."""
+        objects = objects[stable_order(objects)][:_MAX_VIEWS]
+        # Whole cells and powers of two keep the views the same from one training to the next.
+        anchors = np.floor(objects) + np.array([0, 0.5, 0.5])
+        each = min(2 ** int(np.log2(_MAX_VIEWS / len(objects))), _MAX_VIEWS_EACH)
+        jobs = [
+            (number, int(anchor[1] * 7919 + anchor[2] * 104729) + turn)
+            for number, anchor in sorted(enumerate(anchors.tolist()), key=lambda pair: pair[1])
+            for turn in range(each)
+        ]
+
+        def look(job: tuple[int, int]) -> tuple[np.ndarray, ...]:
+            number, variant = job[0], job[1] % 2**32
+            scene, row, col = anchors[number]
+            rows, cols = view_of(variant).source_offsets(VIEW_CELLS)
+            away = np.hypot(
+                rows + row - objects[number, 1], cols + col - objects[number, 2]
+            ).ravel()
+            near = away < 0.5 * self.ground.length
+            raw = self.ground.scenes[int(scene)].view_features(row, col, variant)
+            return raw[near], away[near], np.full(near.sum(), folds[number])
+
+        folds = self._folds[self.ground.cells.index(objects)]
+        self.views = Views(*map(np.concatenate, zip(*map_in_order(look, jobs, progress))))
+
+    def train(
+        self, objects: np.ndarray, doubtful: np.ndarray, steps: int, progress: Progress
+    ) -> None:
+        """Learn that `objects` are centres and that the rest, bar `doubtful` places, is not."""
+        ground = self.ground
+        distances = ground.cells.distances(objects, _BODY * ground.length)
+        shares = self._shares(distances, doubtful)
+        # Only cells that a head is likely to draw are copied.
+        draws = self._random.multinomial(80_000, shares / shares.sum())
+        rows = np.flatnonzero(draws)
+        features, shares = ground.features[rows], draws[rows] / draws.sum()
+        distances, folds = distances[rows], self._folds[rows]
+        if self.views is not None:
+            core = self.views.distances < _CORE * ground.length
+            features = np.vstack([features, ground.project(self.views.raw)])
+            extra = _VIEW_SHARE * (0.6 * _spread(core) + 0.4 * _spread(~core))
+            shares = np.concatenate([shares, extra])
+            distances = np.concatenate([distances, self.views.distances])
+            folds = np.concatenate([folds, self.views.folds])
+        targets = 1.3 * np.exp(-0.5 * (distances / (_CENTRE_SIGMA * ground.length)) ** 2)
+        targets = np.minimum(targets, 1).astype(np.float32)
+        seeds = self._random.integers(2**32, size=_FOLDS)
+
+        def train_fold(fold: int) -> Head:
+            seen = folds != fold
+            if shares[seen] @ targets[seen] < 0.3 * shares @ targets:
+                seen[:] = True  # this part has nearly all the examples
+            random = np.random.default_rng(seeds[fold])
+            head = train_head(
+                self._heads[fold], features, targets, shares * seen, steps, random, progress
+            )
+            logits = self.logits.reshape(-1, TILE**2)
+            by_tile = ground.features.reshape(len(logits), TILE**2, -1)
+            for tile in np.flatnonzero(self._folds[:: TILE**2] == fold):
+                logits[tile] = head(by_tile[tile])
+            return head
+
+        self._heads = list(map_in_order(train_fold, range(_FOLDS), progress))
+
+    def _shares(self, distances: np.ndarray, doubtful: np.ndarray) -> np.ndarray:
+        ground = self.ground
+        core = ground.cells.valid & (distances < _CORE * ground.length)
+        in_doubt = np.isfinite(ground.cells.distances(doubtful, 0.35 * ground.length))
+        rest = ground.cells.valid & ~core & ~in_doubt
+        body = rest & np.isfinite(distances)
+        far = rest & ~body
+        return (
+            0.3 * _spread(core)
+            + 0.25 * _spread(body)
+            + 0.2 * _spread(far)
+            + 0.25 * _spread(far * expit(self.logits))
+            + _spread(rest & ground.at_counterexample)
+            * min(0.1, ground.at_counterexample.sum() / 400)
+        )
+
+
+def _spread(weights: np.ndarray) -> np.ndarray:
+    return weights / (weights.sum(dtype=float) + 1e-12)

@@ -1,0 +1,49 @@
+"""Turned, mirrored, rescaled and recoloured views of an example, to learn from few of them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .edges import sample, turned_lattice
+
+VIEW_CELLS = 7
+SOURCE_CELLS = 16  # the ground that a view is cut from
+
+
+class View(NamedTuple):
+    angle: float
+    span: float  # source cells per cell of the view
+    mirror: int
+    offset: np.ndarray  # of the view's centre from the example, in cells of the view
+    colours: np.ndarray  # (3, 3)
+    gamma: float
+
+    def source_offsets(self, pixels: int) -> tuple[np.ndarray, np.ndarray]:
+        """Where each of pixels x pixels samples lies from the example, in source cells."""
+        lattice = (np.mgrid[:pixels, :pixels] + 0.5) * VIEW_CELLS / pixels - VIEW_CELLS / 2
+        lattice = (lattice + self.offset[:, None, None]) * self.span
+        lattice[0] *= self.mirror
+        return turned_lattice(lattice, np.array([self.angle]))
+
+    def render(self, source: np.ndarray, pixels: int) -> np.ndarray:
+        """The (pixels, pixels, 3) view from a (3, n, n) crop of `SOURCE_CELLS`."""
+        rows, cols = np.array(self.source_offsets(pixels)) * source.shape[-1] / SOURCE_CELLS
+        image = sample(source[None], rows, cols)[0].transpose(1, 2, 0)
+        return np.clip(image**self.gamma @ self.colours, 0, 1).astype(np.float32)
+
+
+def view_of(variant: int) -> View:
+    # The legacy generator's stream is frozen, so cached views stay valid across NumPy releases.
+    random = np.random.RandomState(variant)
+    colours = np.eye(3)[random.permutation(3) if random.rand() < 0.5 else [0, 1, 2]]
+    grey = random.rand() ** 2
+    return View(
+        angle=random.uniform(0, 2 * np.pi),
+        span=2 ** random.uniform(-0.45, 0.45),
+        mirror=int(random.choice([-1, 1])),
+        offset=random.uniform(-0.5, 0.5, 2),
+        colours=((1 - grey) * colours + grey / 3) * random.uniform(0.6, 1.2),
+        gamma=2 ** random.uniform(-0.5, 0.5),
+    )

@@ -1,0 +1,186 @@
+"""Score detections against reference boxes or points."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from osgeo import ogr
+
+from ..assessment.detection import DetectionAccuracy, match
+from ..detection.boxes import corners_of, nearby_pairs
+from ..errors import UserError
+from ..geodata.gdal_errors import gdal_errors
+from ..geodata.grid import Grid
+from ..geodata.legend import Legend, class_key
+from ..geodata.outputs import PathLike, check_outputs
+from ..geodata.shapes import Shapes
+from ..geodata.vectors import Feature, Layer, LayerSource
+from ..progress import SILENT, Progress
+from .detection_report import write_detection_report
+from .detection_search import in_any, regions_of
+
+# Keeps map coordinates as they are, with y as the row.
+_MAP = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
+_OUTCOME_FIELDS = {"outcome": str, "class": str, "score": float, "iou": float}
+
+
+class DetectionAssessment(NamedTuple):
+    overall: DetectionAccuracy
+    by_class: dict[str, DetectionAccuracy]
+    outcomes: Layer  # `outcome` is hit, miss or false alarm
+
+    @property
+    def average_precision(self) -> float:
+        """The mean over the classes of the reference."""
+        values = [each.average_precision for each in self.by_class.values()]
+        return float(np.mean([value for value in values if value is not None]))
+
+
+class _Objects(NamedTuple):
+    geometries: list[ogr.Geometry]
+    bounds: np.ndarray
+    owners: np.ndarray  # feature numbers
+
+
+def assess_detections(
+    detections: LayerSource,
+    reference: LayerSource,
+    output_report: PathLike | None = None,
+    *,
+    class_field: str | None = None,
+    area: LayerSource | None = None,
+    min_iou: float = 0.5,
+    min_score: float = 0.5,
+    progress: Progress = SILENT,
+) -> DetectionAssessment:
+    """A detection hits a reference polygon that it overlaps by `min_iou`, or a point in it.
+
+    `class_field` is the reference's; without it, classes are ignored. `area` holds the polygons
+    in which the reference is complete. Average precision uses every detection, the other
+    figures those from `min_score` up.
+    """
+    if not (0 < min_iou <= 1 and 0 <= min_score <= 1):
+        raise UserError("The least overlap and the least score must be from 0 to 1.")
+    found_layer, true_layer = Layer.of(detections), Layer.of(reference)
+    polygons = None if area is None else Layer.of(area)
+    check_outputs(
+        [output_report], [each.path for each in (found_layer, true_layer, polygons) if each]
+    )
+    grid = Grid(1, 1, _MAP, found_layer.crs)
+    found, true = (_objects(layer, grid, polygons, progress) for layer in (found_layer, true_layer))
+    if not true.geometries:
+        raise UserError("The reference has no features" + (" in the area." if polygons else "."))
+    if any(geometry.GetDimension() != 2 for geometry in found.geometries):
+        raise UserError("The detections must be polygons.")
+    scores = _scores(found_layer)[found.owners]
+    names, found_classes, true_classes = _classes(found_layer, true_layer, class_field, progress)
+    found_classes, true_classes = found_classes[found.owners], true_classes[true.owners]
+
+    i, j = nearby_pairs(corners_of(found.bounds), corners_of(true.bounds))
+    if len(i) == 0 and found.geometries:
+        progress.warn("No detection is near a reference feature. Check the layers' CRS.")
+    same_class = found_classes[i] == true_classes[j]
+    i, j = i[same_class], j[same_class]
+    fits = _fits(found, true, i, j, progress)
+    is_area = np.array([geometry.GetDimension() == 2 for geometry in true.geometries])
+    enough = np.where(is_area[j], fits >= min_iou - 1e-9, fits > 0)
+    matched = match(scores, i[enough], j[enough], fits[enough])
+
+    def accuracy(own: np.ndarray, references: int) -> DetectionAccuracy:
+        return DetectionAccuracy(scores[own], matched[own] >= 0, references, min_score)
+
+    by_class = {
+        name: accuracy(found_classes == position, int((true_classes == position).sum()))
+        for position, name in enumerate(names)
+    }
+    overlaps = dict(zip(zip(i[is_area[j]].tolist(), j[is_area[j]].tolist()), fits[is_area[j]]))
+    kept = np.flatnonzero(scores >= min_score)
+    rows = [
+        (
+            found.geometries[k],
+            "hit" if matched[k] >= 0 else "false alarm",
+            names[found_classes[k]],
+            scores[k],
+            overlaps.get((k, matched[k])),
+        )
+        for k in kept
+    ]
+    for k in np.setdiff1d(np.arange(len(is_area)), matched[kept]):
+        marker = true.geometries[k] if is_area[k] else _around(true.geometries[k], found, true)
+        rows.append((marker, "miss", names[true_classes[k]], None, None))
+    features = [
+        Feature(bytes(r[0].ExportToIsoWkb()), dict(zip(_OUTCOME_FIELDS, r[1:]))) for r in rows
+    ]
+    outcomes = Layer(features, _OUTCOME_FIELDS, found_layer.crs, "polygon")
+    result = DetectionAssessment(accuracy(np.arange(len(scores)), len(is_area)), by_class, outcomes)
+    if output_report:
+        write_detection_report(
+            output_report, by_class, result.overall, min_iou if is_area.any() else None
+        )
+    return result
+
+
+def _objects(layer: Layer, grid: Grid, area: Layer | None, progress: Progress) -> _Objects:
+    """Each single part is one object."""
+    shapes = Shapes(layer, grid)
+    if lost := len(layer.features) - len(set(shapes.owners.tolist())):
+        progress.warn(f"Features without a usable geometry are left out: {lost}.")
+    kept = np.arange(len(shapes.parts))
+    if area is not None:
+        centres = (shapes.bounds[:, :2] + shapes.bounds[:, 2:]) / 2
+        kept = kept[in_any(list(regions_of(area, grid).values()), centres)]
+    return _Objects([shapes.parts[k] for k in kept], shapes.bounds[kept], shapes.owners[kept])
+
+
+def _scores(layer: Layer) -> np.ndarray:
+    """Boxes that were drawn or added by hand have no score, and count as certain."""
+    if "score" not in map(str.casefold, layer.fields):
+        return np.ones(len(layer.features))
+    try:
+        return np.array([1 if class_key(v) is None else float(v) for v in layer.values("score")])
+    except ValueError as error:
+        raise UserError(f"The detections' score field must hold numbers ({error}).") from error
+
+
+def _classes(
+    found: Layer, true: Layer, class_field: str | None, progress: Progress
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    if not class_field:
+        return ["all"], np.zeros(len(found.features), int), np.zeros(len(true.features), int)
+    columns = [found.values("class"), true.values(class_field)]
+    columns = [["no class" if class_key(v) is None else v for v in column] for column in columns]
+    legend = Legend.from_values(columns[0] + columns[1], progress=progress)
+    found_classes, true_classes = (legend.positions(column) for column in columns)
+    names = [each.name for each in legend.classes]
+    if len(found_classes) and not np.isin(found_classes, true_classes).any():
+        raise UserError(
+            f"The detections and the reference have no class in common ({', '.join(names)}). "
+            "Leave out the class field to ignore classes."
+        )
+    return names, found_classes, true_classes
+
+
+def _fits(
+    found: _Objects, true: _Objects, i: np.ndarray, j: np.ndarray, progress: Progress
+) -> np.ndarray:
+    """Intersection over union; for a point or line in a box, more the nearer the box's centre."""
+    fits = np.zeros(len(i))
+    with gdal_errors("Cannot compare the features; run 'Fix geometries' on them"):
+        for pair, (a, b) in enumerate(zip(i.tolist(), j.tolist())):
+            progress.advance(pair / len(i))
+            box, other = found.geometries[a], true.geometries[b]
+            if other.GetDimension() < 2:
+                if box.Intersects(other.Centroid()):
+                    away = box.Centroid().Distance(other.Centroid())
+                    fits[pair] = 1 / (1 + away / (box.GetArea() ** 0.5 or 1))
+            elif box.Intersects(other) and (common := box.Intersection(other)).GetDimension() == 2:
+                fits[pair] = common.GetArea() / (box.GetArea() + other.GetArea() - common.GetArea())
+    return fits
+
+
+def _around(geometry: ogr.Geometry, found: _Objects, true: _Objects) -> ogr.Geometry:
+    """A disc that shows a missed point in a polygon layer."""
+    sample = found.bounds[:100] if len(found.bounds) else true.bounds[:100]
+    radius = np.median(sample[:, 2] - sample[:, 0]) / 4 or np.ptp(sample[:, 0]) / 200 or 1e-5
+    return geometry.Centroid().Buffer(float(radius), 4)

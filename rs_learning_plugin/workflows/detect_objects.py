@@ -1,0 +1,137 @@
+"""Find objects in an image with a trained detector."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..detection.boxes import Boxes, corners_of, join_boxes, without_duplicates
+from ..errors import UserError
+from ..geodata.grid import Grid
+from ..geodata.legend import Legend
+from ..geodata.outputs import PathLike, check_outputs
+from ..geodata.raster import RasterSource
+from ..geodata.vectors import Layer, LayerSource
+from ..progress import SILENT, Progress
+from ..threads import single_threaded_blas
+from .backbone_files import BackboneSource
+from .detection_heatmap import write_heatmap
+from .detection_imagery import Imagery
+from .detection_scene import SceneSet
+from .detection_search import (
+    Extent,
+    SearchArea,
+    image_for,
+    model_scale,
+    polygon_feature,
+    regions_of,
+)
+from .detector_model import DEFAULT_MIN_SCORE, DetectorModel, ModelSource
+
+BOX_SHAPES = ("oriented", "upright")
+_FIELDS = {"class": str, "score": float, "length": float, "width": float, "angle": float}
+
+
+class Detections(NamedTuple):
+    boxes: Layer  # best first, with the fields class, score, length, width and angle
+    counts: Layer | None  # the polygons of `area`, with the number of objects in each
+    legend: Legend
+
+
+def detect_objects(
+    raster: RasterSource,
+    model: ModelSource,
+    *,
+    min_score: float | None = None,
+    box_shape: str = "oriented",
+    extent: Extent | None = None,
+    area: LayerSource | None = None,
+    output_heatmap: PathLike | None = None,
+    object_size: float | None = None,
+    bands: Sequence[int] = (),
+    backbone: BackboneSource | None = None,
+    progress: Progress = SILENT,
+) -> Detections:
+    """The objects whose centres are in `extent` and in the polygons of `area`.
+
+    `object_size`, in map units, is needed only where the pixel size cannot be compared with the
+    training image's.
+    """
+    min_score = DEFAULT_MIN_SCORE if min_score is None else min_score
+    if not 0 <= min_score <= 1:
+        raise UserError(f"The least score must be from 0 to 1; it is {min_score:g}.")
+    if box_shape not in BOX_SHAPES:
+        raise UserError(f"The box shape must be {' or '.join(BOX_SHAPES)}, not '{box_shape}'.")
+    model_file = None if isinstance(model, DetectorModel) else model
+    model = DetectorModel.of(model)
+    image = image_for(raster, model, bands)
+    polygons = None if area is None else Layer.of(area)
+    check_outputs([output_heatmap], [model_file, polygons.path if polygons else None, *image.files])
+    search = SearchArea(image.grid, extent, polygons)
+    scale = model_scale(model, image, object_size, progress)
+    scene_set = SceneSet([image], backbone, progress)
+    scenes = [scene_set.at(part.cell_size * scale)[0] for part in model.parts]
+
+    found = []
+    with single_threaded_blas(), ExitStack() as stack:
+        heatmap = None
+        if output_heatmap:
+            heatmap = stack.enter_context(write_heatmap(output_heatmap, model, scenes, search))
+        for number, (part, scene) in enumerate(zip(model.parts, scenes)):
+            step = progress.part(number / len(scenes), (number + 1) / len(scenes))
+            tiles = search.tiles(scene, part.detector.length)
+            for block in part.detector.scan(scene, tiles, min_score, step):
+                boxes = block.boxes.scaled(scene.cell_pixels)
+                found.append(boxes._replace(classes=boxes.classes + part.position))
+                if heatmap is not None:
+                    heatmap.add(part, scene, block)
+    boxes = without_duplicates(join_boxes(found))
+    boxes = boxes.take(search.contains(boxes.centres))
+    progress.info(f"Objects found: {len(boxes.scores)}.")
+    counts = None if polygons is None else _counts(polygons, image.grid, boxes, model.legend)
+    return Detections(_box_layer(boxes, image, model.legend, box_shape), counts, model.legend)
+
+
+def _box_layer(boxes: Boxes, image: Imagery, legend: Legend, box_shape: str) -> Layer:
+    grid = image.grid
+    sides = np.diff(boxes.corners[:, :3], axis=1)
+    lengths, widths = np.linalg.norm(sides * image.pixel_size, axis=2).T
+    # The map's own steps give the way to north; the ground's give the pixels' true proportions.
+    steps = np.reshape(grid.transform, (2, 3))[:, :0:-1]
+    east, north = steps / np.linalg.norm(steps, axis=0) @ (sides[:, 0] * image.pixel_size).T
+    angles = np.degrees(np.arctan2(east, north)).round(1) % 180
+    corners = boxes.corners
+    if box_shape == "upright":
+        corners = corners_of(boxes.bounds.clip(0, np.tile(grid.window.shape, 2)))
+    labels = [legend[position].label for position in boxes.classes]
+    columns = (boxes.scores.round(6), lengths.round(2), widths.round(2), angles)
+    records = zip(labels, *(column.tolist() for column in columns))
+    features = [polygon_feature(grid, c, dict(zip(_FIELDS, r))) for c, r in zip(corners, records)]
+    return Layer(features, {**_FIELDS, "class": legend.label_type}, grid.crs, "polygon")
+
+
+def _counts(polygons: Layer, grid: Grid, boxes: Boxes, legend: Legend) -> Layer:
+    """The polygons with `detected`, and with a field for each class if there are several."""
+    fields = dict(polygons.fields)
+    names = []
+    for name in ["detected", *(f"n_{each.name}" for each in legend.classes if len(legend) > 1)]:
+        while name.casefold() in map(str.casefold, fields):
+            name += "_"
+        fields[name] = int
+        names.append(name)
+    regions, centres = regions_of(polygons, grid), boxes.centres
+    features = []
+    for index, feature in enumerate(polygons.features):
+        attributes = dict(feature.attributes)
+        bounds = regions[index].bounds if index in regions else np.zeros(4)
+        # A polygon off the image was not searched: its count is unknown, not zero.
+        if (bounds[2:] > 0).all() and (bounds[:2] < grid.window.shape).all():
+            inside = boxes.classes[regions[index].contains(centres)]
+            by_class = np.bincount(inside, minlength=len(legend)).tolist()
+            attributes |= dict(zip(names, [len(inside), *by_class]))
+        features.append(replace(feature, attributes=attributes))
+    return Layer(features, fields, polygons.crs or grid.crs, "multipolygon")

@@ -1,0 +1,133 @@
+"""Suggest the squares of an image whose yes or no would teach a detector most."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..detection.boxes import corners_of
+from ..detection.ground import load_tiles, stable_order
+from ..detection.queries import SIDE, Candidates, choose_batch, doubtful_places, salient_places
+from ..detection.scene import cell_size
+from ..errors import UserError
+from ..geodata.grid import Grid
+from ..geodata.raster import RasterSource
+from ..geodata.shapes import Shapes
+from ..geodata.vectors import Layer, LayerSource
+from ..progress import SILENT, Progress
+from ..threads import single_threaded_blas
+from .backbone_files import BackboneSource
+from .detection_scene import RasterScene, SceneSet
+from .detection_search import (
+    Extent,
+    SearchArea,
+    image_for,
+    in_any,
+    model_scale,
+    polygon_feature,
+    regions_of,
+)
+from .detector_model import DetectorModel, ModelSource, Part
+from .object_size import check_visible, on_ground
+from .size_estimate import USUAL_PIXELS
+
+_MAX_TILES = 768
+# With a model, places that merely stand out fill the batch once the doubtful ones run out.
+_SALIENT_WORTH = 0.05
+
+
+def suggest_regions(
+    raster: RasterSource,
+    model: ModelSource | None = None,
+    *,
+    count: int = 12,
+    labelled: Sequence[LayerSource] = (),
+    extent: Extent | None = None,
+    area: LayerSource | None = None,
+    object_size: float | None = None,
+    bands: Sequence[int] = (),
+    backbone: BackboneSource | None = None,
+    progress: Progress = SILENT,
+) -> Layer:
+    """Squares with `rank`, `score`, the `class` to look for and an empty `present` field.
+
+    None lies on a feature of the `labelled` layers. Without a model they show varied things of
+    about `object_size` that stand out.
+    """
+    if count < 1:
+        raise UserError("The number of regions must be at least 1.")
+    model = None if model is None else DetectorModel.of(model)
+    image = image_for(raster, model, bands)
+    search = SearchArea(image.grid, extent, area)
+    views: list[tuple[Part | None, float, float]]  # with a cell size and a length in cells
+    if model is None:
+        length = USUAL_PIXELS * image.pixel_side
+        if object_size is not None:
+            length = on_ground(object_size, image, progress)
+            check_visible("object", length, image, progress)
+        views = [(None, cell_size(length), length / cell_size(length))]
+    else:
+        scale = model_scale(model, image, object_size, progress)
+        views = [(part, part.cell_size * scale, part.detector.length) for part in model.parts]
+    scene_set = SceneSet([image], backbone, progress)
+
+    found, sizes, labels = [], [], []
+    with single_threaded_blas():
+        for number, (part, cell, length) in enumerate(views):
+            (scene,) = scene_set.at(cell)
+            step = progress.part(number / len(views), (number + 1) / len(views))
+            found.append(_candidates(scene, search, part, length, step))
+            sizes += [SIDE * length * scene.cell_pixels] * len(found[-1].worth)
+            label = model.legend[part.position].label if model and part else None
+            labels += [label] * len(found[-1].worth)
+    candidates = Candidates(*map(np.concatenate, zip(*found)))
+    sides = np.reshape(sizes, (-1, 2))
+    is_open = search.contains(candidates.points)
+    for layer in labelled:
+        is_open &= ~_on_labels(Layer.of(layer), image.grid, candidates.points, sides)
+    numbers = np.flatnonzero(is_open)
+    chosen = numbers[choose_batch(candidates.take(numbers), sides[numbers], count)]
+    if len(chosen) < count:
+        progress.warn(f"Only {len(chosen)} unlabelled regions are left to suggest.")
+
+    centres, halves = candidates.points[chosen], sides[chosen] / 2
+    bounds = np.hstack([centres - halves, centres + halves])
+    corners = corners_of(bounds.clip(0, np.tile(image.grid.window.shape, 2)))
+    features = []
+    for rank, (index, square) in enumerate(zip(chosen, corners), start=1):
+        score = (
+            None
+            if np.isnan(candidates.scores[index])
+            else round(float(candidates.scores[index]), 3)
+        )
+        record = {"rank": rank, "score": score, "class": labels[index], "present": None}
+        features.append(polygon_feature(image.grid, square, record))
+    label_type = model.legend.label_type if model else str
+    fields = {"rank": int, "score": float, "class": label_type, "present": str}
+    return Layer(features, fields, image.grid.crs, "polygon")
+
+
+def _candidates(
+    scene: RasterScene, search: SearchArea, part: Part | None, length: float, progress: Progress
+) -> Candidates:
+    """In pixels. A large image is sampled, by the same tiles each time, so the cache serves."""
+    tiles = np.insert(search.tiles(scene, 0), 0, 0, axis=1)
+    tiles = tiles[np.sort(stable_order(tiles)[:_MAX_TILES])]
+    raw, cells = load_tiles([scene], tiles, progress.part(0, 0.8))
+    found = salient_places(raw, cells, length)
+    if part is not None:
+        doubtful = doubtful_places(scene, part.detector, raw, cells, progress.part(0.8, 1))
+        known = KDTree(doubtful.points).query(found.points)[0] < length
+        found = found._replace(worth=found.worth * _SALIENT_WORTH).take(~known)
+        found = Candidates(*map(np.concatenate, zip(doubtful, found)))
+    return found._replace(points=found.points * scene.cell_pixels)
+
+
+def _on_labels(layer: Layer, grid: Grid, points: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """Whether each square's centre is in a polygon, or the square holds a feature's centre."""
+    bounds = Shapes(layer, grid).bounds
+    distances = KDTree((bounds[:, :2] + bounds[:, 2:]) / 2).query(points, p=np.inf)[0]
+    in_polygon = in_any(list(regions_of(layer, grid).values()), points)
+    return in_polygon | (distances <= sides.max(axis=1) / 2)

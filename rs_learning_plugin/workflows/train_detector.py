@@ -1,0 +1,146 @@
+"""Train an object detector from weak labels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, Callable
+
+import numpy as np
+
+from ..detection.evidence import Evidence
+from ..detection.methods import METHODS
+from ..detection.scene import cell_size
+from ..errors import UserError
+from ..geodata.legend import ClassStyle
+from ..geodata.outputs import PathLike, check_outputs
+from ..geodata.raster import Raster, RasterSource
+from ..geodata.vectors import Layer, LayerSource
+from ..progress import SILENT, Progress
+from ..threads import single_threaded_blas
+from .backbone_files import BackboneSource
+from .detection_imagery import Imagery
+from .detection_scene import SceneSet
+from .detector_model import DetectorModel, Part
+from .image_table import read_image_table
+from .object_size import check_visible, describe, in_map_units, on_ground
+from .size_estimate import size_groups
+from .weak_labels import Fields, WeakLabels
+
+MAX_CLASSES = 20
+_OPEN_IMAGES = 64
+
+
+def train_detector(
+    rasters: RasterSource | Sequence[RasterSource] | None = None,
+    output_model: PathLike | None = None,
+    *,
+    points: LayerSource | None = None,
+    regions: LayerSource | None = None,
+    rejected: LayerSource | None = None,
+    image_labels: PathLike | None = None,
+    class_field: str | None = None,
+    presence_field: str | None = None,
+    count_field: str | None = None,
+    image_field: str | None = None,
+    object_size: float | None = None,
+    bands: Sequence[int] = (),
+    method: str = "default",
+    seed: int = 0,
+    styles: Mapping[Any, ClassStyle] | None = None,
+    backbone: BackboneSource | None = None,
+    progress: Progress = SILENT,
+) -> DetectorModel:
+    """Train on `rasters` and on the images that the `image_labels` table names.
+
+    `points` marks single objects with points or lines. `regions` are polygons with a yes or no
+    in `presence_field`, a number in `count_field`, or only a class. `rejected` marks false
+    alarms. `object_size` is the typical length in the first image's map units.
+    """
+    if method not in METHODS:
+        raise UserError(f"There is no method '{method}'. Choose from: {', '.join(METHODS)}.")
+    table = read_image_table(image_labels) if image_labels else []
+    images, numbers = _open_images(rasters, [row.path for row in table], bands)
+    labels = WeakLabels(images, Fields(class_field, presence_field, count_field, image_field))
+    inputs = [image_labels, *(name for image in images for name in image.files)]
+    for source, add in (
+        (points, labels.add_points),
+        (regions, labels.add_regions),
+        (rejected, labels.add_rejected),
+    ):
+        if source is not None:
+            layer = Layer.of(source)
+            inputs.append(layer.path)
+            add(layer)
+    for row in table:
+        labels.add_image(numbers[row.path], row)
+    check_outputs([output_model], inputs)
+    legend, evidence = labels.by_class(styles, progress)
+    if len(legend) > MAX_CLASSES:
+        raise UserError(f"The labels have {len(legend)} classes, and the limit is {MAX_CLASSES}.")
+
+    first = images[0]
+    given = None if object_size is None else on_ground(object_size, first, progress)
+    if given is not None:
+        check_visible(legend[0].name, given, _coarsest(images, evidence[0]), SILENT)
+    if first.band_count > 3:
+        progress.info(f"Bands {first.band_numbers} of {first.name} serve as red, green and blue.")
+    scene_set = SceneSet(images, backbone, progress)
+    parts = []
+    with single_threaded_blas():
+        for position, known in enumerate(evidence):
+            name = legend[position].name
+            step = progress.part(position / len(legend), (position + 1) / len(legend))
+            groups = size_groups(scene_set, known, given, len(legend) > 1, step.part(0, 0.1))
+            for number, (length, group) in enumerate(groups):
+                if length != given:
+                    step.info(f"Estimated length of '{name}': {describe(length, first)}.")
+                check_visible(name, length, _coarsest(images, group), step)
+                cell = cell_size(length)
+                scenes, in_cells = scene_set.with_evidence(cell, group)
+                share = step.part(0.1, 1).part(number / len(groups), (number + 1) / len(groups))
+                detector = METHODS[method].learn(scenes, in_cells, length / cell, seed, share)
+                parts.append(Part(position, cell, detector))
+    model = DetectorModel(
+        legend=legend,
+        parts=tuple(parts),
+        method=method,
+        is_metric=first.is_metric,
+        pixel_size=first.pixel_side,
+        object_size=in_map_units(parts[0].length, first),
+        band_count=first.band_count,
+        bands=tuple(bands),
+    )
+    if output_model:
+        model.save(output_model)
+    return model
+
+
+def _open_images(
+    rasters: RasterSource | Sequence[RasterSource] | None, listed: list[Path], bands: Sequence[int]
+) -> tuple[list[Imagery], dict[Path, int]]:
+    """Each image once, and its number by its path."""
+    if rasters is None or isinstance(rasters, str) or not isinstance(rasters, Sequence):
+        rasters = [rasters] if rasters else []
+    reopen = lru_cache(_OPEN_IMAGES)(Raster.of)
+    openers: dict[Path, Callable[[], Raster]] = {}
+    for source in (*rasters, *listed):
+        path = Path(source.path if isinstance(source, Raster) else source).resolve()
+        openers.setdefault(path, partial(reopen, source))
+    if not openers:
+        raise UserError("Give an image, or a table of labelled images that has at least one row.")
+    images = [Imagery(opener, bands) for opener in openers.values()]
+    for image in images:
+        if image.is_metric != images[0].is_metric:
+            raise UserError(
+                f"Only one of {images[0].name} and {image.name} has a CRS, so their pixel sizes "
+                "cannot be compared. Give both a CRS."
+            )
+    return images, {path: number for number, path in enumerate(openers)}
+
+
+def _coarsest(images: list[Imagery], evidence: Evidence) -> Imagery:
+    """Of the images with positive labels."""
+    numbers = {*evidence.points[:, 0].astype(np.intp), *(b.scene for b in evidence.positive_bags)}
+    return max((images[number] for number in sorted(numbers)), key=lambda each: each.pixel_side)
