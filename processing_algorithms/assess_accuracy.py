@@ -25,7 +25,7 @@ class AssessAccuracy(LandCoverAlgorithm):
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
         self.add(QgsProcessingParameterRasterLayer("INPUT", tr("Map")))
         self.add_labels("REFERENCE", "Reference labels", "A labelled validation sample.")
-        self.add_class_field("REFERENCE", optional=True)
+        self.add_class_field("REFERENCE", "'class'")
         self.add_report_output()
         self.add_table_output("Figures per class")
         for name, title in (

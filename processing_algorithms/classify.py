@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..rs_learning_plugin.errors import UserError
 from .land_cover import LandCoverAlgorithm
 
 if TYPE_CHECKING:
@@ -25,28 +24,24 @@ class Classify(LandCoverAlgorithm):
         self.add_method()
         self.add_features()
         self.add_seed()
-        self.add_map_outputs(optional=True)
-        self.add_model_output(optional=True)
+        self.add_training_outputs()
         self.add_point_output(
             "OUTPUT_PSEUDO_LABELS",
             "Pseudo-labels",
             "The pixels that a semisupervised method labelled itself, and in which round.",
-            wanted=False,
+            optional=True,
+            by_default=False,
         )
 
     def run(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.classify import classify
 
-        outputs = {**self.map_outputs(call), "OUTPUT_MODEL": call.output_file("OUTPUT_MODEL")}
-        if not any(outputs.values()) and not call.given("OUTPUT_PSEUDO_LABELS"):
-            raise UserError("Name an output: the map, the confidence or the model.")
+        outputs = self.training_outputs(call)
         learner = classify(
             call.image(),
             call.layer("LABELS"),
             call.text("CLASS_FIELD"),
-            outputs["OUTPUT"],
-            outputs["OUTPUT_CONFIDENCE"],
-            outputs["OUTPUT_MODEL"],
+            *outputs.values(),
             method=call.choice("METHOD"),
             features=call.choice("FEATURES"),
             styles=call.class_styles("LABELS", call.text("CLASS_FIELD")),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
     QgsProcessing,
+    QgsProcessingParameterBoolean,
     QgsProcessingParameterFeatureSink,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterField,
@@ -15,6 +16,7 @@ from qgis.core import (
 
 from ..rs_learning_plugin.active.strategies import STRATEGIES
 from ..rs_learning_plugin.classification.methods import METHODS
+from ..rs_learning_plugin.errors import UserError
 from ..rs_learning_plugin.features.recipe import FEATURE_SETS
 from ..rs_learning_plugin.styles import style_confidence
 from .base import LAND_COVER, Algorithm, tr
@@ -39,13 +41,17 @@ class LandCoverAlgorithm(Algorithm):
             help or "Points, lines or polygons. A point overrules the polygon beneath it.",
         )
 
-    def add_class_field(self, parent: str = "LABELS", optional: bool = False) -> None:
+    def add_class_field(
+        self, parent: str = "LABELS", fallback: str = "", name: str = "CLASS_FIELD"
+    ) -> None:
+        """The field is optional if `fallback` says which one is used without it."""
+        title = tr("Class field" if name == "CLASS_FIELD" else "Source class field")
         self.add(
             QgsProcessingParameterField(
-                "CLASS_FIELD", tr("Class field"), parentLayerParameterName=parent, optional=optional
+                name, title, parentLayerParameterName=parent, optional=bool(fallback)
             ),
             "Whole numbers, which the map keeps, or names."
-            + (" If left out, the field named 'class'." if optional else ""),
+            + (f" If left out, the field named {fallback}." if fallback else ""),
         )
 
     def add_features(self) -> None:
@@ -55,8 +61,15 @@ class LandCoverAlgorithm(Algorithm):
         )
         self.add_choice("FEATURES", "Features", FEATURE_SETS, help)
 
-    def add_method(self) -> None:
-        self.add_choice("METHOD", "Method", METHODS, describe_rows(METHODS))
+    def add_method(self, table: dict[str, Any] = METHODS, default: str = "") -> None:
+        names = sorted(table, key=lambda name: name != default)
+        self.add_choice("METHOD", "Method", names, describe_rows(table))
+
+    def add_keep_labels(self) -> None:
+        self.add(
+            QgsProcessingParameterBoolean("KEEP_LABELS", tr("Keep the labels"), False),
+            "Copy the label points and their classes into the output, before the new samples.",
+        )
 
     def add_strategy(self) -> None:
         self.add_choice("STRATEGY", "Strategy", STRATEGIES, describe_rows(STRATEGIES))
@@ -77,15 +90,16 @@ class LandCoverAlgorithm(Algorithm):
             advanced=True,
         )
 
-    def add_point_output(self, name: str, title: str, help: str = "", wanted: bool = True) -> None:
-        """An output that is not `wanted` is written only when the user names it."""
+    def add_point_output(
+        self, name: str, title: str, help: str = "", optional: bool = False, by_default: bool = True
+    ) -> None:
         self.add(
             QgsProcessingParameterFeatureSink(
                 name,
                 tr(title),
                 QgsProcessing.SourceType.TypeVectorPoint,
-                optional=not wanted,
-                createByDefault=wanted,
+                optional=optional,
+                createByDefault=by_default,
             ),
             help,
         )
@@ -98,6 +112,17 @@ class LandCoverAlgorithm(Algorithm):
             ),
             "How sure the model is of each pixel's class, from 0 to 1. It is no map accuracy.",
         )
+
+    def add_training_outputs(self) -> None:
+        self.add_map_outputs(optional=True)
+        self.add_model_output(optional=True)
+
+    def training_outputs(self, call: Call) -> dict[str, Any]:
+        """The paths of the map, its confidence and the model, in that order."""
+        outputs = self.destinationParameterDefinitions()
+        if not any(call.given(each.name()) for each in outputs):
+            raise UserError("Name an output, such as the map or the model.")
+        return {**self.map_outputs(call), "OUTPUT_MODEL": call.output_file("OUTPUT_MODEL")}
 
     def map_outputs(self, call: Call) -> dict[str, Any]:
         """The paths of the map and its confidence. The map brings its own style."""

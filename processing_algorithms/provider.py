@@ -5,12 +5,15 @@ from __future__ import annotations
 from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
+from .adapt_classifier import AdaptClassifier
 from .apply_classifier import ApplyClassifier
 from .assess_accuracy import AssessAccuracy
 from .assess_detections import AssessDetections
 from .base import ICON, Algorithm
 from .classify import Classify
+from .compare_strategies import CompareStrategies
 from .detect_objects import DetectObjects
+from .map_one_class import MapOneClass
 from .suggest_regions import SuggestRegions
 from .suggest_samples import SuggestSamples
 from .train_detector import TrainDetector
@@ -20,6 +23,9 @@ ALGORITHMS: list[type[Algorithm]] = [
     SuggestSamples,
     Classify,
     ApplyClassifier,
+    MapOneClass,
+    AdaptClassifier,
+    CompareStrategies,
     ValidationSample,
     AssessAccuracy,
     TrainDetector,

@@ -2,10 +2,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from qgis.core import QgsProcessingParameterBoolean
-
+from ..rs_learning_plugin.classification.methods import SUGGESTING_METHOD
 from ..rs_learning_plugin.styles import style_samples
-from .base import tr
 from .land_cover import LandCoverAlgorithm
 
 if TYPE_CHECKING:
@@ -27,15 +25,12 @@ class SuggestSamples(LandCoverAlgorithm):
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
         self.add_image()
         self.add_labels(title="Labels so far", optional=True)
-        self.add_class_field(optional=True)
+        self.add_class_field(fallback="'class'")
         self.add_batch_size()
-        self.add(
-            QgsProcessingParameterBoolean("KEEP_LABELS", tr("Keep the labels"), False),
-            "Copy the label points and their classes into the output, before the new samples.",
-        )
+        self.add_keep_labels()
         self.add_region()
         self.add_strategy()
-        self.add_method()
+        self.add_method(default=SUGGESTING_METHOD)
         self.add_features()
         self.add_seed()
         self.add_point_output("OUTPUT", "Samples to label")

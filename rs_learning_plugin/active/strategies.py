@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .query import Query
 
 
-def _function(name: str) -> Any:
+def function_named(name: str) -> Any:
     module, function = name.split(".")
     return getattr(import_module(f".{module}", __package__), function)
 
@@ -27,10 +27,12 @@ class Strategy(NamedTuple):
 
     def select(self, query: Query, count: int) -> np.ndarray:
         """Numbers of the query's pool, most useful first."""
-        merit = _function(self.score)(query, *([] if self.argument is None else [self.argument]))
+        merit = function_named(self.score)(
+            query, *([] if self.argument is None else [self.argument])
+        )
         if self.second_score:
-            merit = np.array([merit, _function(self.second_score)(query)])
-        return _function(self.batch)(query, merit, count)
+            merit = np.array([merit, function_named(self.second_score)(query)])
+        return function_named(self.batch)(query, merit, count)
 
 
 def _spatial(summary: str, criterion: str) -> Strategy:
@@ -84,9 +86,39 @@ STRATEGIES = {
     "spatial-entropy": _spatial("how evenly the labels cover the image", "entropy"),
 }
 DEFAULT_STRATEGY = next(iter(STRATEGIES))
+COMPARED_STRATEGIES = (DEFAULT_STRATEGY, "random", "breaking-ties", "mclu-ecbd")
 
 
 def strategy_named(name: str) -> Strategy:
     if name not in STRATEGIES:
         raise UserError(f"There is no strategy '{name}'. Choose from {', '.join(STRATEGIES)}.")
     return STRATEGIES[name]
+
+
+class Adaptation(NamedTuple):
+    summary: str
+    weights: str  # the function that weighs the source's labels
+    method: str
+    strategy: str
+
+
+ADAPTATIONS = {
+    "svm": Adaptation(
+        "SVM; source labels fade as target labels come in, and contradicted ones are dropped",
+        "adaptation.svm_weights",
+        "svm",
+        DEFAULT_STRATEGY,
+    ),
+    "reweight": Adaptation(
+        "SVM; source labels are weighed by their likeness to the target, and none is dropped",
+        "adaptation.similarity_weights",
+        "svm",
+        "mclu-ecbd",
+    ),
+    "gaussian": Adaptation(
+        "maximum likelihood; source labels whose density fell most are dropped",
+        "adaptation.gaussian_weights",
+        "gaussian",
+        "mclu",
+    ),
+}

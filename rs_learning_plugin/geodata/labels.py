@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from ..progress import SILENT, Progress
-from ..thinning import rank_within
 from .grid import Grid, Window
 from .legend import ClassStyle, Legend
 from .shapes import Shapes
@@ -18,6 +17,7 @@ from .vectors import Layer
 
 _BLOCK = 1024
 _PIXELS_PER_PART = 2000  # in each block; more would be thinned away later
+_EVEN_PIXELS = 1_000_000
 _NO_CLASS = "with no class"
 _NO_GEOMETRY = "with no usable geometry"
 _OFF_RASTER = "off the raster"
@@ -69,8 +69,12 @@ def label_pixels(
     styles: Mapping[Any, ClassStyle] | None = None,
     seed: int = 0,
     progress: Progress = SILENT,
+    evenly: bool = False,
 ) -> PixelLabels:
-    """A point overrules a polygon or line beneath it; labels of equal rank that disagree cancel."""
+    """A point overrules a polygon or line beneath it; labels of equal rank that disagree cancel.
+
+    Large polygons are thinned most, unless `evenly` gives every pixel the same chance.
+    """
     values = layer.values(class_field)
     legend = Legend.from_values(values, styles, progress)
     feature_classes = legend.positions(values)
@@ -78,7 +82,7 @@ def label_pixels(
     classes = feature_classes[shapes.owners]
 
     wide = (classes >= 0) & (shapes.dimensions > 0)
-    pixels, parts, disputed = _burn(shapes, np.flatnonzero(wide), classes, seed, progress)
+    pixels, parts, disputed = _burn(shapes, np.flatnonzero(wide), classes, evenly, seed, progress)
     blank = np.setdiff1d(np.flatnonzero(wide), parts)
     tiny = [part for part in blank if not shapes.covers_a_pixel(part)]
     dots = np.append(np.flatnonzero((classes >= 0) & (shapes.dimensions == 0)), tiny).astype(int)
@@ -116,11 +120,17 @@ def _why_hidden(shapes: Shapes, part: int, classes: np.ndarray) -> str:
 
 
 def _burn(
-    shapes: Shapes, parts: np.ndarray, classes: np.ndarray, seed: int, progress: Progress
+    shapes: Shapes,
+    parts: np.ndarray,
+    classes: np.ndarray,
+    evenly: bool,
+    seed: int,
+    progress: Progress,
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Pixel numbers under lines and polygons, the part of each, and the count of disputed ones."""
     random = np.random.default_rng(seed)
     pixels, owners, disputed = [np.zeros(0, int)], [np.zeros(0, int)], 0
+    area = sum(shapes.area(part) for part in parts) if evenly else 0
     for block in shapes.grid.window.split(_BLOCK) if len(parts) else []:
         here = np.intersect1d(shapes.touching(block), parts)
         if len(here) == 0:
@@ -135,9 +145,11 @@ def _burn(
         covered = np.flatnonzero(upper >= 0)
         agreed = covered[classes[upper[covered]] == classes[lower[covered]]]
         disputed += len(covered) - len(agreed)
-        sizes = np.bincount(upper[agreed])[upper[agreed]]
-        agreed = agreed[random.random(len(agreed)) * sizes < 2 * _PIXELS_PER_PART]
-        agreed = agreed[rank_within(upper[agreed], random.random(len(agreed))) < _PIXELS_PER_PART]
+        if evenly:
+            crowding = np.full(len(agreed), area / _EVEN_PIXELS)
+        else:
+            crowding = np.bincount(upper[agreed])[upper[agreed]] / _PIXELS_PER_PART
+        agreed = agreed[random.random(len(agreed)) * crowding < 1]
         rows, cols = np.divmod(agreed, window.width)
         pixels.append((rows + window.row) * shapes.grid.width + cols + window.col)
         owners.append(upper[agreed])

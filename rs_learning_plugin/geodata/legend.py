@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any, NamedTuple, Union
 
@@ -117,6 +117,21 @@ class Legend:
                 lookup[class_key(getattr(each, attribute))] = position
         lookup[None] = -1
         return np.array([lookup.get(class_key(value), -1) for value in values], int)
+
+    def extended(self, other: Legend) -> Legend:
+        """These classes, with their ids, and those of `other` that they lack."""
+        classes = list(self.classes)
+        for each, found in zip(other.classes, self.positions(c.label for c in other.classes)):
+            if found < 0:
+                used = {known.id for known in classes}
+                free = next(number for number in count(1) if number not in used)
+                number = each.label if isinstance(each.label, int) else free
+                if number in used:
+                    raise UserError(f"The class value {number} clashes with a named class's id.")
+                classes.append(replace(each, id=number, colour=default_colour(len(classes))))
+        if len(classes) > MAX_CLASSES:
+            raise UserError(f"Together the labels have more than {MAX_CLASSES} classes.")
+        return Legend(tuple(sorted(classes, key=lambda each: each.id)))
 
     def subset(self, positions: Sequence[int] | np.ndarray) -> Legend:
         return Legend(tuple(self.classes[position] for position in positions))

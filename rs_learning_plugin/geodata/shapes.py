@@ -52,6 +52,12 @@ class Shapes:
         top, left, bottom, right = (math.floor(edge) for edge in self.bounds[part])
         return Window(top, left, bottom - top + 1, right - left + 1).intersection(self.grid.window)
 
+    def area(self, part: int) -> float:
+        """About how many of the raster's pixels a polygon covers; 0 for points and lines."""
+        if self.dimensions[part] < 2:
+            return 0.0
+        return min(self.parts[part].GetArea(), self.window(part).size)
+
     def inner_point(self, part: int) -> tuple[float, float]:
         """A (row, col) on a part."""
         geometry = self.parts[part]

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Callable
 import numpy as np
 
 from ..assessment.stratified import Estimate
-from ..geodata.legend import MapClass
 from ..geodata.outputs import PathLike
-from .report import Html, table, tag, warning, write_report
+from .report import Html, table, tag, warning, with_swatch, write_report
 
 if TYPE_CHECKING:
     from .assess_accuracy import Assessment
@@ -20,7 +19,7 @@ def write_accuracy_report(path: PathLike, map_name: str, result: Assessment) -> 
     accuracy, unit = result.accuracy, result.unit
     digits = int(np.clip(4 - math.log10(result.mapped_areas.sum()), 0, 8)) * (unit != "pixels")
     area = f"{{:,.{digits}f}}".format
-    names = [_name(each) for each in result.classes]
+    names = [with_swatch(each.name, each.colour) for each in result.classes]
     per_class = zip(
         names,
         accuracy.counts.sum(axis=1),
@@ -68,11 +67,6 @@ def _interval(estimate: Estimate, show: Callable[[float], str]) -> str:
         return "–"
     margin = "" if math.isnan(estimate.margin) else f" ± {show(estimate.margin)}"
     return show(estimate.value) + margin
-
-
-def _name(each: MapClass) -> Html:
-    swatch = tag("span", class_="swatch", style=f"background: {each.colour or 'none'}")
-    return tag("span", swatch, each.name)
 
 
 def _matrix(names: list[Html], cells: np.ndarray, show: Callable[[float], str]) -> Html:

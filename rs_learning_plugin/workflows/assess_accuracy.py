@@ -60,7 +60,7 @@ def assess_accuracy(
             "These are suggested samples. They were chosen for being hard and may have trained "
             "the map, so they say nothing of its accuracy. Label a validation sample instead."
         )
-    labels = label_pixels(layer, class_field, raster.grid, progress=progress)
+    labels = label_pixels(layer, class_field, raster.grid, progress=progress, evenly=True)
     strata = read_strata(raster, progress=progress)
     codes = codes_at(raster, labels.rows, labels.cols)
     kept = np.flatnonzero(~np.isnan(codes))

@@ -64,26 +64,9 @@ class ClassifierModel:
 
     def check_image(self, raster: Raster, progress: Progress = SILENT) -> None:
         """Refuse an image on which this model would give a wrong map."""
-        names = [band.name for band in raster.bands]
-        if len(names) != len(self.band_names):
-            raise UserError(
-                f"The model was trained on {len(self.band_names)} bands, and {raster.name} has "
-                f"{len(names)}. Use an image with the same bands in the same order."
-            )
-        if names != self.band_names and sorted(names) == sorted(self.band_names):
-            raise UserError(
-                f"{raster.name} has the model's bands in another order. "
-                f"The model needs: {', '.join(self.band_names)}."
-            )
-        size = pixel_metres(raster.grid)
-        if self.classifier.recipe.spatial and size and self.pixel_metres:
-            ratio = size / self.pixel_metres
-            if max(ratio, 1 / ratio) > _PIXEL_SIZE_TOLERANCE:
-                raise UserError(
-                    f"The model's spatial features were learnt at {self.pixel_metres:.3g} m "
-                    f"pixels, and {raster.name} has {size:.3g} m pixels. Resample the image, or "
-                    "train with the spectral features, which work at any pixel size."
-                )
+        check_bands(raster, self.band_names, "The model")
+        if self.classifier.recipe.spatial:
+            check_pixel_size(raster, self.pixel_metres, "The model")
         self._check_values(raster, progress)
 
     def _check_values(self, raster: Raster, progress: Progress) -> None:
@@ -108,6 +91,29 @@ class ClassifierModel:
             raise UserError(message)
         if max(ratio, 1 / ratio) > _SUSPECT_VALUE_RATIO:
             progress.warn(message)
+
+
+def check_bands(raster: Raster, wanted: list[str], owner: str) -> None:
+    names = [band.name for band in raster.bands]
+    if len(names) != len(wanted):
+        raise UserError(
+            f"{owner} has {len(wanted)} bands, and {raster.name} has {len(names)}. "
+            "Use an image with the same bands in the same order."
+        )
+    if names != wanted and sorted(names) == sorted(wanted):
+        raise UserError(
+            f"{raster.name} has its bands in another order. {owner} has: {', '.join(wanted)}."
+        )
+
+
+def check_pixel_size(raster: Raster, wanted: float | None, owner: str) -> None:
+    size = pixel_metres(raster.grid)
+    if size and wanted and max(size / wanted, wanted / size) > _PIXEL_SIZE_TOLERANCE:
+        raise UserError(
+            f"{owner} has {wanted:.3g} m pixels, and {raster.name} has {size:.3g} m pixels. "
+            "Spatial features do not carry over. Resample the image, or train with the spectral "
+            "features, which work at any pixel size."
+        )
 
 
 def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> ClassifierModel:

@@ -93,12 +93,22 @@ class ImageSample(PixelFeatures):
         corners = np.array([window[:2] for window, _ in places])[patch].reshape(-1, 2)
         return Pixels(corners[:, 0] + rows, corners[:, 1] + cols, features, spectra), rough
 
-    def with_pool(self, rows: np.ndarray, cols: np.ndarray, progress: Progress) -> ImageSample:
-        """This sample with other pixels, which hold data, as its pool."""
+    def with_pool(
+        self, rows: np.ndarray, cols: np.ndarray, progress: Progress = SILENT
+    ) -> tuple[ImageSample, np.ndarray]:
+        """This sample with the given pixels as its pool, and which of them hold data."""
         squares = self.describe(rows, cols, np.ones(len(rows), int), progress)
-        features = np.array([each.features for each in squares]).swapaxes(0, 1)
-        valid = np.array([each.valid for each in squares])
+        features = np.array([each.features for each in squares])
+        valid = np.array([each.valid for each in squares], bool).reshape(-1, 3, 3)
+        guide = self.recipe.guide(features.reshape(-1, self.recipe.size, 3, 3).swapaxes(0, 1), 1)
         other = copy(self)
         other.pool = self.centres(rows, cols, squares)
-        other.roughness = roughness(self.recipe.guide(features, 1), valid)[:, 1, 1]
+        other.roughness = roughness(guide, valid)[:, 1, 1]
+        return other.narrowed(valid[:, 1, 1]), valid[:, 1, 1]
+
+    def narrowed(self, which: np.ndarray) -> ImageSample:
+        """This sample with part of its pool. The copy may be used on another thread."""
+        other = copy(self)
+        other.pool, other.roughness = self.pool.take(which), self.roughness[which]
+        other._described = {}
         return other

@@ -50,3 +50,7 @@ def write_report(path: PathLike, title: str, body: Iterable[Html]) -> None:
     page = tag("html", head, tag("body", tag("h1", title), *body), lang="en")
     with staged(path) as draft:
         draft.write_text(f"<!DOCTYPE html>\n{page}\n", encoding="utf-8")
+
+
+def with_swatch(name: str, colour: str) -> Html:
+    return tag("span", tag("span", class_="swatch", style=f"background: {colour or 'none'}"), name)

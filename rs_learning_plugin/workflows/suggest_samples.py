@@ -14,6 +14,7 @@ from ..classification.examples import Pixels
 from ..classification.methods import SUGGESTING_METHOD
 from ..classification.training import Training
 from ..errors import UserError
+from ..geodata.grid import Grid
 from ..geodata.labels import PixelLabels, label_pixels
 from ..geodata.legend import MapClass
 from ..geodata.raster import Raster, RasterSource
@@ -134,8 +135,6 @@ def suggest_samples(
     marked: PixelLabels | None = None
     if layer is not None:
         marked = label_pixels(layer, class_field, raster.grid, seed=seed, progress=progress)
-        if keep_labels and marked.shapes.dimensions.any():
-            raise UserError("Only point labels can be kept in the output, which is a point layer.")
         # Each round then looks at other patches of a large raster.
         seed = (seed + len(layer.features)) % 2**31
     sample = ImageSample(raster, features, area, mask, seed, progress.part(0, 0.5))
@@ -146,18 +145,16 @@ def suggest_samples(
         except TooFewClasses as problem:
             progress.warn(f"{problem} Until then, the samples are chosen for variety.")
     batch = next_batch(sample, learner, marked and marked.shapes, count, strategy, progress)
-    result = suggestion_layer(batch, raster, class_field, layer)
-    if keep_labels and layer is not None and marked is not None:
-        result = replace(result, features=_kept(layer, class_field, marked) + result.features)
-    return result
+    kind = str if layer is None else layer.fields[layer.field_named(class_field)]
+    return suggestion_layer(batch, raster.grid, class_field, kind, layer if keep_labels else None)
 
 
 def suggestion_layer(
-    batch: list[Suggestion], raster: Raster, class_field: str, labels: Layer | None
+    batch: list[Suggestion], grid: Grid, class_field: str, kind: type, kept: Layer | None = None
 ) -> Layer:
+    """The points of `kept` with their classes, then the batch. `kind` is the class field's type."""
     if class_field.casefold() in ("rank", "predicted", "uncertainty"):
         raise UserError(f"The name '{class_field}' is taken in the output. Rename the class field.")
-    kind = str if labels is None else labels.fields[labels.field_named(class_field)]
     records = [
         {
             class_field: None,
@@ -169,13 +166,14 @@ def suggestion_layer(
     ]
     fields = {class_field: kind, "rank": int, "predicted": kind, "uncertainty": float}
     rows, cols = [each.row for each in batch], [each.col for each in batch]
-    return pixel_layer(raster.grid, rows, cols, records, fields)
-
-
-def _kept(layer: Layer, class_field: str, marked: PixelLabels) -> list[Feature]:
-    values, shapes = layer.values(class_field), marked.shapes
-    xs, ys = shapes.grid.to_map(shapes.bounds[:, 0], shapes.bounds[:, 1])
-    return [
-        Feature(point_wkb(x, y), {class_field: values[owner]})
-        for x, y, owner in zip(xs, ys, shapes.owners)
-    ]
+    layer = pixel_layer(grid, rows, cols, records, fields)
+    if kept is None:
+        return layer
+    shapes, values = Shapes(kept, grid), kept.values(class_field)
+    if shapes.dimensions.any():
+        raise UserError("Only point labels can be kept in the output, which is a point layer.")
+    places = zip(*grid.to_map(shapes.bounds[:, 0], shapes.bounds[:, 1]), shapes.owners)
+    earlier = [Feature(point_wkb(x, y), {class_field: values[owner]}) for x, y, owner in places]
+    own_kind = kept.fields[kept.field_named(class_field)]
+    fields[class_field] = own_kind if own_kind is not int else kind
+    return replace(layer, features=earlier + layer.features)

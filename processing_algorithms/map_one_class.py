@@ -1,0 +1,57 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import QgsProcessingParameterField, QgsProcessingParameterString
+
+from ..rs_learning_plugin.classification.methods import ONE_CLASS_METHODS
+from .base import tr
+from .land_cover import LandCoverAlgorithm
+
+if TYPE_CHECKING:
+    from .call import Call
+
+
+class MapOneClass(LandCoverAlgorithm):
+    NAME = "maponeclass"
+    TITLE = "Map one class"
+    HELP = """Maps a single class, such as water or one crop, from examples of it alone. The map
+        is 1 for the class and 0 for everything else.
+
+        Give 20 or more examples, spread over the ways the class can look. If you can also label
+        some of what it is not, "Classify land cover" is more accurate."""
+
+    def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
+        self.add_image()
+        self.add_labels(title="Examples of the class", help="Points, lines or polygons.")
+        self.add(
+            QgsProcessingParameterField(
+                "CLASS_FIELD", tr("Class field"), parentLayerParameterName="LABELS", optional=True
+            ),
+            "Needed only if the layer holds other classes too.",
+        )
+        self.add(
+            QgsProcessingParameterString("CLASS_VALUE", tr("Class to map"), optional=True),
+            "Its value in the class field.",
+        )
+        self.add_method(ONE_CLASS_METHODS)
+        self.add_features()
+        self.add_seed()
+        self.add_training_outputs()
+
+    def run(self, call: Call) -> dict[str, Any]:
+        from ..rs_learning_plugin.workflows.map_one_class import map_one_class
+
+        outputs = self.training_outputs(call)
+        map_one_class(
+            call.image(),
+            call.layer("LABELS"),
+            *outputs.values(),
+            class_field=call.text("CLASS_FIELD"),
+            class_value=call.text("CLASS_VALUE"),
+            method=call.choice("METHOD"),
+            features=call.choice("FEATURES"),
+            seed=call.integer("SEED"),
+            progress=call.progress,
+        )
+        return outputs

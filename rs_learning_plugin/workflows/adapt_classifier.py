@@ -1,0 +1,117 @@
+"""Map an image with the labels of another date or place, and as few of its own as possible."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..active.adaptation import combined
+from ..active.strategies import ADAPTATIONS, function_named
+from ..classification.examples import Examples
+from ..classification.methods import METHODS
+from ..classification.training import POOL_PIXELS, Training, train
+from ..errors import UserError
+from ..geodata.labels import PixelLabels, label_pixels
+from ..geodata.legend import ClassStyle, Legend
+from ..geodata.outputs import PathLike
+from ..geodata.raster import Raster, RasterSource
+from ..geodata.vectors import Layer, LayerSource, pixel_layer
+from ..progress import SILENT, Progress
+from ..threads import single_threaded_blas
+from .apply_classifier import check_map_outputs
+from .classify import Learner, write_outputs
+from .image_sample import ImageSample
+from .source_labels import SourceLabels, source_labels
+from .suggest_samples import next_batch, suggestion_layer
+
+
+@dataclass(frozen=True)
+class Adapted:
+    learner: Learner
+    dropped: Layer  # source pixels, in the source's coordinates, with their `class`
+
+
+def adapt(
+    sample: ImageSample,
+    source: SourceLabels,
+    labels: PixelLabels | None,
+    method: str = "svm",
+    progress: Progress = SILENT,
+) -> Adapted:
+    """Train for the sample's image on the source's labels and its own, if it has any."""
+    if method not in ADAPTATIONS:
+        raise UserError(f"There is no method '{method}'. Choose from {', '.join(ADAPTATIONS)}.")
+    rule, none = ADAPTATIONS[method], np.arange(0)
+    target, own_legend = source.examples.take(none, none), Legend(())
+    if labels is not None:
+        target, own_legend, losses = sample.examples(labels, progress.part(0, 0.4))
+        if losses:
+            progress.warn(losses)
+    legend = source.legend.extended(own_legend)
+
+    def renumbered(examples: Examples, old: Legend) -> Examples:
+        positions = legend.positions(each.label for each in old.classes)
+        return replace(examples, classes=positions[examples.classes])
+
+    def fit(examples: Examples) -> Training:
+        learner, groups = METHODS[rule.method], sample.groups
+        return train(learner, sample.recipe, groups, examples, sample.pool, sample.seed, progress)
+
+    theirs, target = renumbered(source.examples, source.legend), renumbered(target, own_legend)
+    with single_threaded_blas():
+        pool = sample.pool.features[:POOL_PIXELS]
+        weights = function_named(rule.weights)(theirs, target, fit, pool)
+    training = fit(combined(theirs, weights, target))
+    gone = np.flatnonzero(weights == 0)
+    records = [{"class": legend[each].label} for each in theirs.classes[gone]]
+    pixels, fields = theirs.pixels.take(gone), {"class": legend.label_type}
+    dropped = pixel_layer(source.grid, pixels.rows, pixels.cols, records, fields)
+    return Adapted(Learner(sample, legend, training, rule.method), dropped)
+
+
+def adapt_classifier(
+    image: RasterSource,
+    source_image: RasterSource,
+    source: LayerSource,
+    source_field: str,
+    labels: LayerSource | None = None,
+    class_field: str | None = None,
+    output: PathLike | None = None,
+    confidence: PathLike | None = None,
+    model_file: PathLike | None = None,
+    *,
+    count: int = 10,
+    method: str = "svm",
+    features: str = "spatial",
+    styles: Mapping[Any, ClassStyle] | None = None,
+    keep_labels: bool = False,
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> tuple[Adapted, Layer]:
+    """One round: write the named files, and return the result with the next samples to label."""
+    raster, other, source_layer = Raster.of(image), Raster.of(source_image), Layer.of(source)
+    layer = None if labels is None else Layer.of(labels)
+    inputs = [*raster.files, *other.files, source_layer.path, layer and layer.path]
+    check_map_outputs(output, confidence, model_file, inputs)
+    field = class_field or source_field
+    marked = layer and label_pixels(layer, field, raster.grid, seed=seed, progress=progress)
+    sample = ImageSample(raster, features, seed=seed, progress=progress.part(0, 0.1))
+    theirs = source_labels(
+        sample, other, source_layer, source_field, styles, progress.part(0.1, 0.2)
+    )
+    adapted = adapt(sample, theirs, marked, method, progress.part(0.2, 0.3))
+    progress.info(
+        f"Dropped {len(adapted.dropped.features)} of {len(theirs.examples.pixels)} source pixels."
+    )
+    taken = marked and marked.shapes
+    batch = next_batch(
+        sample, adapted.learner, taken, count, ADAPTATIONS[method].strategy, progress
+    )
+    kind = adapted.learner.legend.label_type
+    samples = suggestion_layer(batch, raster.grid, field, kind, layer if keep_labels else None)
+    model = adapted.learner.model()
+    write_outputs(model, raster, output, confidence, model_file, progress.part(0.3, 1))
+    return adapted, samples

@@ -1,0 +1,85 @@
+"""Map one class from examples of that class alone."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..classification.methods import ONE_CLASS_METHODS, method_named
+from ..classification.one_class_training import train_one_class
+from ..errors import UserError
+from ..geodata.labels import PixelLabels, label_pixels
+from ..geodata.legend import Legend, MapClass, class_key, default_colour
+from ..geodata.outputs import PathLike
+from ..geodata.raster import Raster, RasterSource
+from ..geodata.vectors import Feature, Layer, LayerSource
+from ..progress import SILENT, Progress
+from .apply_classifier import check_map_outputs
+from .classify import Learner, write_outputs
+from .image_sample import ImageSample
+
+_FEWEST_POSITIVES = 3
+
+
+def map_one_class(
+    image: RasterSource,
+    labels: LayerSource,
+    output: PathLike | None = None,
+    confidence: PathLike | None = None,
+    model_file: PathLike | None = None,
+    *,
+    class_field: str | None = None,
+    class_value: object = None,
+    method: str = "biased-svm",
+    features: str = "spatial",
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> Learner:
+    """The map is 1 for the class and 0 for the rest.
+
+    Every label marks the class, unless `class_field` and `class_value` pick some of them.
+    """
+    raster, layer = Raster.of(image), Layer.of(labels)
+    check_map_outputs(output, confidence, model_file, [*raster.files, layer.path])
+    chosen, name = _positives(layer, class_field, class_value)
+    marks = [replace(each, attributes={"class": 1}) for each in chosen]
+    layer = replace(layer, features=marks, fields={"class": int})
+    marked = label_pixels(layer, "class", raster.grid, seed=seed, progress=progress)
+    sample = ImageSample(raster, features, seed=seed, progress=progress.part(0, 0.1))
+    learner = learn_one_class(sample, marked, name, method, progress.part(0.1, 0.3))
+    write_outputs(learner.model(), raster, output, confidence, model_file, progress.part(0.3, 1))
+    return learner
+
+
+def _positives(layer: Layer, field: str | None, value: object) -> tuple[list[Feature], str]:
+    """The features of the class, and its name."""
+    if not field:
+        if class_key(value) is not None:
+            raise UserError(f"Name the class field that holds '{value}'.")
+        return layer.features, "target"
+    values = layer.values(field)
+    legend = Legend.from_values(values)
+    position = 0 if class_key(value) is None and len(legend) == 1 else legend.positions([value])[0]
+    if position < 0:
+        names = ", ".join(each.name for each in legend.classes) or "none"
+        raise UserError(f"Name the class to map. The field '{field}' holds: {names}.")
+    members = np.flatnonzero(legend.positions(values) == position)
+    return [layer.features[each] for each in members], legend[position].name
+
+
+def learn_one_class(
+    sample: ImageSample, marked: PixelLabels, name: str, method: str, progress: Progress = SILENT
+) -> Learner:
+    chosen = method_named(method, ONE_CLASS_METHODS)
+    positives, _, losses = sample.examples(marked, progress)
+    if len(positives.pixels) < _FEWEST_POSITIVES:
+        raise UserError(
+            f"Mapping one class needs at least {_FEWEST_POSITIVES} example pixels, and found "
+            f"{len(positives.pixels)}. {losses}".strip()
+        )
+    if losses:
+        progress.warn(losses)
+    training = train_one_class(chosen, sample.groups, positives, sample.pool, sample.seed, progress)
+    classes = MapClass(0, "other", "#e6e6e6", 0), MapClass(1, name, default_colour(1), 1)
+    return Learner(sample, Legend(classes), training, method)
