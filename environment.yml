@@ -17,3 +17,4 @@ dependencies:
       - import-linter
       - pytest-qgis
       - pytest-qt
+      - scikit-activeml  # a reference in tests, and a peer in benchmarks

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import csv
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from rs_learning_plugin.geodata.grid import Grid
+from rs_learning_plugin.geodata.grid import Grid, Window
+from rs_learning_plugin.geodata.labels import PixelLabels, label_pixels
 from rs_learning_plugin.geodata.raster import Raster
 from rs_learning_plugin.geodata.raster_writer import write_raster
 from rs_learning_plugin.geodata.vectors import Layer, pixel_layer
+from rs_learning_plugin.workflows.apply_classifier import predict
+from rs_learning_plugin.workflows.classify import Learner
+from rs_learning_plugin.workflows.image_sample import ImageSample
 
 from .common import DATA, WORK
 
@@ -31,8 +36,9 @@ _FILES = {
     "slovenia_09": "slovenia_s2/image_2015-09-09.tif",
     **{f"dubai_{name[5]}_{name[-1]}": f"dubai_aerial/images/{name}.jpg" for name in _DUBAI},
 }
+_TEST_BLOCKS = 12
 NAMES = [*_FILES, "ksc_pixels", "eurosat_mosaic"]
-# No default was chosen on these.
+# No default was chosen on these, except that chiapas_2002 served as a source for adaptation.
 HELD_OUT = [
     "rstoolbox",
     "chiapas_2002",
@@ -42,6 +48,17 @@ HELD_OUT = [
     "dubai_4_5",
     "dubai_6_1",
     "dubai_6_5",
+    "eurosat_mosaic",
+]
+# One of each kind with enough reference pixels, for the comparisons that take longest.
+VARIED = [
+    "indian_pines",
+    "salinas_a",
+    "ksc_pixels",
+    "nc_landsat",
+    "slovenia_09",
+    "dubai_2_5",
+    "dubai_6_1",
     "eurosat_mosaic",
 ]
 
@@ -72,11 +89,46 @@ class Scene:
         return pixel_layer(self.raster.grid, rows, cols, records, {"class": int})
 
     def others(self, pixels: np.ndarray) -> np.ndarray:
-        """Every reference pixel that is not one of `pixels`."""
-        return np.setdiff1d(np.flatnonzero(self.reference), pixels)
+        """Every reference pixel in the test windows that is not one of `pixels`."""
+        tested = np.zeros(self.reference.shape, bool)
+        for window in self.windows:
+            tested[window.within(self.raster.grid.window)] = True
+        return np.setdiff1d(np.flatnonzero(self.reference * tested), pixels)
 
     def accuracy(self, predicted: np.ndarray, pixels: np.ndarray) -> float:
-        return 100 * float(np.mean(predicted.ravel()[pixels] == self.reference.flat[pixels]))
+        """Of the classes predicted for some pixels, in per cent."""
+        return 100 * float(np.mean(predicted == self.reference.flat[pixels]))
+
+    def spectra(self, pixels: np.ndarray) -> np.ndarray:
+        return self.values.reshape(len(self.values), -1)[:, pixels].T
+
+    @cached_property
+    def sample(self) -> ImageSample:
+        return ImageSample(self.raster)
+
+    @cached_property
+    def windows(self) -> list[Window]:
+        """Where maps are tested: all labelled blocks, or a dozen spread over a large scene."""
+        whole = self.raster.grid.window
+        blocks = [each for each in whole.split(96) if self.reference[each.within(whole)].any()]
+        if len(blocks) <= _TEST_BLOCKS:
+            return blocks
+        return [
+            blocks[each]
+            for each in np.random.default_rng(0).permutation(len(blocks))[:_TEST_BLOCKS]
+        ]
+
+    def labels(self, pixels: np.ndarray, classes: np.ndarray | None = None) -> PixelLabels:
+        return label_pixels(self.points(pixels, classes), "class", self.raster.grid)
+
+    def mapped(self, learner: Learner) -> np.ndarray:
+        """The class ids that a learner's model gives in the test windows."""
+        model, result = learner.model(), np.zeros_like(self.reference)
+        ids = np.array([*(each.id for each in model.legend.classes), 0])
+        for part in self.windows:
+            for window, prediction in predict(self.raster, model, part):
+                result[window.within(self.raster.grid.window)] = ids[prediction.positions]
+        return result.ravel()
 
 
 def read_all(path: Path) -> np.ndarray:

@@ -41,6 +41,11 @@ class Examples:
     def class_count(self) -> int:
         return len(np.unique(self.classes))
 
+    @property
+    def polygon_share(self) -> float:
+        """The share of the label features that cover several pixels."""
+        return float(np.mean(np.unique(self.folds, return_counts=True)[1] > 1))
+
     def take(self, kept: np.ndarray, tuned: np.ndarray) -> Examples:
         """Some of the examples, by rising number, tuning on those that are also in `tuned`."""
         around = np.isin(self.tuning, np.intersect1d(kept, tuned))

@@ -39,7 +39,8 @@ def fit_space(
     known = pool if examples is None else np.vstack([pool, examples.pixels.features])
     covariance = np.atleast_2d(np.cov(known.T, bias=True))
     matrices = [_unit_variance(group, covariance) for group in groups]
-    priors = [group.prior for group in groups]
+    drawn = 0.0 if examples is None else examples.polygon_share
+    priors = [group.prior * group.polygon_factor**drawn for group in groups]
     if examples is None:
         tuning = tune([], priors, np.zeros(0, int), np.zeros(0, int))
     else:
@@ -54,7 +55,7 @@ def fit_space(
         labelled = np.atleast_2d(np.cov(examples.pixels.features.T, bias=True))
         spread += weighted @ labelled @ weighted.T
     variances, axes = np.linalg.eigh(spread)
-    lost = _LOST_VARIANCE * variances.sum() * min(1, 1 / max(variances.sum(), 1e-12))
+    lost = _LOST_VARIANCE * min(variances.sum(), 1)
     count = int(np.clip(np.sum(np.cumsum(variances) > lost), 1, _MAX_DIMENSIONS))
     mixing = (axes[:, ::-1][:, :count].T @ weighted).astype(np.float32)
     return FeatureSpace(mixing, mixing @ known.mean(axis=0), tuning)

@@ -70,8 +70,8 @@ class NeighbourhoodS3VM(ProgressiveS3VM):
             self._relabel(predicted, candidates[np.argsort(turn)[:quota]], number)
             self._refit(X, importance, number, progress)
             error = self._error(X, folds, importance, number)
-            if error <= kept[0] * TOL:
-                kept, self.n_rounds_ = (min(error, kept[0]), self._state()), number
+            if error <= kept[0]:
+                kept, self.n_rounds_ = (error, self._state()), number
             else:
                 self.stop_reason_ = f"round {number} predicted the held-out labels worse"
                 break
@@ -88,8 +88,7 @@ class NeighbourhoodS3VM(ProgressiveS3VM):
         classes, true = self.transduction_[used], self.label_round_[used] == 0
         ridge = 1 / (self.C_ * self._importance(given, number)[used])
         held_out = HeldOut(rbf(X[used], X[used], self.gamma_), ridge, folds[used])
-        residuals = held_out.residuals(class_targets(classes))
-        return float(np.square(residuals[true & testable(classes, folds[used])]).sum())
-
-
-TOL = 1.0
+        targets = class_targets(classes)
+        # As in the SVM, a score beyond its target is no error.
+        shortfall = np.maximum(held_out.residuals(targets) * np.sign(targets), 0)
+        return float(np.square(shortfall[true & testable(classes, folds[used])]).sum())

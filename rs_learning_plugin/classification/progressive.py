@@ -13,7 +13,7 @@ from .scorers import rbf
 from .svm import SVM
 
 _FEW_IN_MARGIN = 0.02
-PSEUDO_COST = 1.0  # at most; a wrong pseudo-label then moves the scores by less than the margin
+_PSEUDO_COST = 0.7  # at most; a wrong pseudo-label then moves the scores by less than the margin
 
 
 class SemisupervisedSVM(SVM):
@@ -95,7 +95,7 @@ class ProgressiveS3VM(SemisupervisedSVM):
 
     def _importance(self, given: np.ndarray | None, number: int) -> np.ndarray:
         age = number + 1 - self.label_round_
-        pseudo = min(PSEUDO_COST / self.C_, 0.5) * age / max(self.rounds, 1)
+        pseudo = min(_PSEUDO_COST / self.C_, 0.5) * age / max(self.rounds, 1)
         return np.where(self.label_round_ > 0, pseudo, 1.0 if given is None else given)
 
     def _refit(

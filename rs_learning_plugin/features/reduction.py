@@ -17,6 +17,11 @@ _PCA_COMPONENTS = 10
 _STATISTICS_PIXELS = 60_000
 _EDGE_PATCHES = 32
 _EDGE_TO_MEDIAN = 0.6
+_LEAST_LIKENESS = 0.1
+# People draw polygons well inside large patches, where the wide means look far more telling than
+# they are for the rest of the class. Held-out polygons cannot reveal that; they share the bias.
+_POLYGON_FACTORS = {0: 0.15, 2: 0.025, 3: 0.007}
+_POLYGON_TEXTURE_FACTOR = 0.1
 _TINY = 1e-12
 
 Patch = tuple[np.ndarray, np.ndarray]  # values (bands, rows, cols) and valid (rows, cols)
@@ -28,6 +33,7 @@ class FeatureGroup(NamedTuple):
     name: str
     matrix: np.ndarray  # (features of the group, features of the recipe)
     prior: float
+    polygon_factor: float = 1.0  # scales the prior if the labels are polygons
 
 
 def fit_recipe(patches: Sequence[Patch], spatial: bool) -> tuple[Recipe, list[FeatureGroup]]:
@@ -60,7 +66,13 @@ def fit_recipe(patches: Sequence[Patch], spatial: bool) -> tuple[Recipe, list[Fe
     )
     if spatial:
         recipe = replace(recipe, edges=_edges(recipe, patches))
-    return recipe, _groups(recipe, as_mnf, as_pca)
+    # Where neighbours are no more alike than any two pixels, only the principal components count.
+    likeness = 1 - np.trace(noise) / max(np.trace(signal), _TINY)
+    trust = float(np.clip(likeness / _LEAST_LIKENESS, 0.01, 1))
+    return recipe, [
+        group if group.name == "pca" else group._replace(prior=trust * group.prior)
+        for group in _groups(recipe, as_mnf, as_pca)
+    ]
 
 
 def _statistics(patches: Sequence[Patch]) -> tuple[np.ndarray, ...]:
@@ -116,8 +128,10 @@ def _groups(recipe: Recipe, as_mnf: np.ndarray, as_pca: np.ndarray) -> list[Feat
     if recipe.spatial:
         for position, level in enumerate(MEAN_LEVELS, 1):
             means = pick[position * count : (position + 1) * count]
-            groups.append(FeatureGroup(f"mnf mean {level}", as_mnf @ means, 1.0))
-            groups.append(FeatureGroup(f"pca mean {level}", as_pca @ means, 0.4))
+            factor = _POLYGON_FACTORS[level]
+            groups.append(FeatureGroup(f"mnf mean {level}", as_mnf @ means, 1.0, factor))
+            groups.append(FeatureGroup(f"pca mean {level}", as_pca @ means, 0.4, factor))
         textures = pick[-TEXTURES * len(TEXTURE_LEVELS) :].reshape(-1, TEXTURES, recipe.size)
-        groups += [FeatureGroup(f"texture {n}", t, 0.4) for n, t in zip(TEXTURE_LEVELS, textures)]
+        for level, texture in zip(TEXTURE_LEVELS, textures):
+            groups.append(FeatureGroup(f"texture {level}", texture, 0.4, _POLYGON_TEXTURE_FACTOR))
     return groups
