@@ -41,7 +41,7 @@ class AdaptClassifier(LandCoverAlgorithm):
             "OUTPUT_DROPPED", "Dropped source samples", optional=True, by_default=False
         )
 
-    def run(self, call: Call) -> dict[str, Any]:
+    def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.adapt_classifier import adapt_classifier
 
         outputs, field = self.training_outputs(call), call.text("SOURCE_CLASS_FIELD")

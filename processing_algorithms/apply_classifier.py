@@ -21,7 +21,7 @@ class ApplyClassifier(LandCoverAlgorithm):
         self.add_model_input()
         self.add_map_outputs(optional=False)
 
-    def run(self, call: Call) -> dict[str, Any]:
+    def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.apply_classifier import apply_classifier
 
         paths = self.map_outputs(call)

@@ -35,7 +35,7 @@ class AssessAccuracy(LandCoverAlgorithm):
         ):
             self.addOutput(QgsProcessingOutputNumber(name, tr(title)))
 
-    def run(self, call: Call) -> dict[str, Any]:
+    def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.assess_accuracy import assess_accuracy
 
         report = call.output_file("OUTPUT")

@@ -51,7 +51,7 @@ class AssessDetections(DetectionAlgorithm):
         for name, title in _NUMBERS.items():
             self.addOutput(QgsProcessingOutputNumber(name, tr(title)))
 
-    def run(self, call: Call) -> dict[str, Any]:
+    def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.assess_detections import assess_detections
 
         crs = self.parameterAsSource(call.parameters, "INPUT", call.context).sourceCrs()

@@ -1,6 +1,6 @@
 """What every algorithm shares: identity, error reporting and common parameters.
 
-Algorithms import their workflow inside `run`, so that QGIS starts quickly and the provider
+Algorithms import their workflow inside `execute`, so that QGIS starts quickly and the provider
 loads even where SciPy or scikit-learn is missing.
 """
 
@@ -46,7 +46,7 @@ def tr(text: str) -> str:
 
 
 class Algorithm(QgsProcessingAlgorithm):
-    """Subclasses set the four constants and write `initAlgorithm` and `run`."""
+    """Subclasses set the four constants and write `initAlgorithm` and `execute`."""
 
     NAME: str
     TITLE: str
@@ -78,7 +78,7 @@ class Algorithm(QgsProcessingAlgorithm):
     def createInstance(self) -> Algorithm:
         return type(self)()
 
-    def run(self, call: Call) -> dict[str, Any]:
+    def execute(self, call: Call) -> dict[str, Any]:
         raise NotImplementedError
 
     def processAlgorithm(
@@ -95,7 +95,7 @@ class Algorithm(QgsProcessingAlgorithm):
 
             call = Call(self, parameters, context, feedback or QgsProcessingFeedback())
             call.check_outputs()
-            return self.run(call)
+            return self.execute(call)
         except UserError as error:
             raise QgsProcessingException(str(error)) from None
         except Cancelled:

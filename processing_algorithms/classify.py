@@ -33,7 +33,7 @@ class Classify(LandCoverAlgorithm):
             by_default=False,
         )
 
-    def run(self, call: Call) -> dict[str, Any]:
+    def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.classify import classify
 
         outputs = self.training_outputs(call)

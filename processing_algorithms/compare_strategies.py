@@ -51,7 +51,7 @@ class CompareStrategies(LandCoverAlgorithm):
         self.add_report_output()
         self.add_table_output("Learning curves")
 
-    def run(self, call: Call) -> dict[str, Any]:
+    def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.compare_strategies import compare_strategies
 
         report = call.output_file("OUTPUT")

@@ -48,7 +48,7 @@ class DetectObjects(DetectionAlgorithm):
         self.add_polygon_output("OUTPUT_COUNTS", "Counts by polygon", optional=True)
         self.addOutput(QgsProcessingOutputNumber("COUNT", tr("Number of objects")))
 
-    def run(self, call: Call) -> dict[str, Any]:
+    def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.errors import UserError
         from ..rs_learning_plugin.workflows.detect_objects import detect_objects
 

@@ -39,7 +39,7 @@ class MapOneClass(LandCoverAlgorithm):
         self.add_seed()
         self.add_training_outputs()
 
-    def run(self, call: Call) -> dict[str, Any]:
+    def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.map_one_class import map_one_class
 
         outputs = self.training_outputs(call)

@@ -37,7 +37,7 @@ class SuggestRegions(DetectionAlgorithm):
         self.add_backbone_options()
         self.add_polygon_output("OUTPUT", "Suggested regions")
 
-    def run(self, call: Call) -> dict[str, Any]:
+    def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.suggest_regions import suggest_regions
 
         regions = suggest_regions(

@@ -35,7 +35,7 @@ class SuggestSamples(LandCoverAlgorithm):
         self.add_seed()
         self.add_point_output("OUTPUT", "Samples to label")
 
-    def run(self, call: Call) -> dict[str, Any]:
+    def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.suggest_samples import CLASS_FIELD, suggest_samples
 
         samples = suggest_samples(

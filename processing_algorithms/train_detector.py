@@ -86,7 +86,7 @@ class TrainDetector(DetectionAlgorithm):
         self.add_model_output()
         self.addOutput(QgsProcessingOutputNumber("OBJECT_SIZE", tr("Typical object length")))
 
-    def run(self, call: Call) -> dict[str, Any]:
+    def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.qgis_layers import to_raster
         from ..rs_learning_plugin.workflows.train_detector import train_detector
 

@@ -31,7 +31,7 @@ class ValidationSample(LandCoverAlgorithm):
         self.add_seed()
         self.add_point_output("OUTPUT", "Validation sample")
 
-    def run(self, call: Call) -> dict[str, Any]:
+    def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.validation_sample import validation_sample
 
         sample = validation_sample(
