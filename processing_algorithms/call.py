@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, ClassVar
 
 from qgis.core import (
     QgsApplication,
@@ -236,12 +236,17 @@ def _fill(sink: QgsFeatureSink, layer: Layer, name: str) -> None:
 
 
 class _Styler(QgsProcessingLayerPostProcessorInterface):
+    # QGIS keeps only the C++ half of a post-processor alive, which styles nothing.
+    _waiting: ClassVar[list[_Styler]] = []
+
     def __init__(self, apply: Callable[[Any], None]) -> None:
         super().__init__()
         self._apply = apply
+        self._waiting.append(self)
 
     def postProcessLayer(
         self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> None:
         self._apply(layer)
         layer.triggerRepaint()
+        self._waiting[:] = [each for each in self._waiting if each is not self]

@@ -19,8 +19,8 @@ _MAX_UNLABELLED = 500
 class TSVM(SemisupervisedSVM):
     """Moves each boundary into a gap between the unlabelled samples.
 
-    Each class keeps the share of them that it has among the labels. Their cost rises over
-    `levels` steps, with at most `swaps` refits at each.
+    Each class keeps the share of them that the supervised SVM gives it: a few labels a class say
+    nothing of shares. Their cost rises over `levels` steps, with at most `swaps` refits at each.
     """
 
     def __init__(
@@ -49,28 +49,33 @@ class TSVM(SemisupervisedSVM):
         pool = np.random.default_rng(self.random_state).permutation(np.flatnonzero(classes < 0))
         used = np.append(known, pool[:_MAX_UNLABELLED])
         kernel = rbf(X[used], X[used], self.gamma_)
-        costs = self.C_ * (np.ones(len(X)) if importance is None else importance)[known]
+        importance = (np.ones(len(X)) if importance is None else importance)[known]
+        pool = used[len(known) :]
+        first = self._train(X[known], classes[known], importance, progress).scores(X[pool].T)
+        sizes = np.bincount(first.argmax(axis=0), minlength=len(first))
+        ranks = (-first).argsort(axis=1).argsort(axis=1)
+        costs = self.C_ * importance
         machines = [
-            self._transduce(kernel, classes[known] == own, costs, progress)
+            self._transduce(kernel, classes[known] == own, ranks[own] < sizes[own], costs, progress)
             for own in own_classes(len(self.classes_))
         ]
         self.scorer_ = shared_scorer(X[used], machines, self.gamma_)
-        pool = used[len(known) :]
         self.transduction_[pool] = self.scorer_.scores(X[pool].T).argmax(axis=0)
         self.label_round_[pool] = 1
         self.stop_reason_ = "the unlabelled samples reached their full cost"
         return self
 
     def _transduce(
-        self, kernel: np.ndarray, positive: np.ndarray, costs: np.ndarray, progress: Progress
+        self,
+        kernel: np.ndarray,
+        positive: np.ndarray,
+        guess: np.ndarray,
+        costs: np.ndarray,
+        progress: Progress,
     ) -> tuple[np.ndarray, float]:
-        known, pool = len(positive), len(kernel) - len(positive)
-        weights, offset = fit_binary(kernel[:known, :known], positive, costs)
+        known, pool = len(positive), len(guess)
         if pool == 0:
-            return weights, offset
-        guess = np.zeros(pool, bool)
-        highest = np.argsort(-(kernel[known:, :known] @ weights))
-        guess[highest[: round(pool * positive.mean())]] = True
+            return fit_binary(kernel, positive, costs)
         # The pool as a whole comes to weigh as much as the labels.
         last = self.C_ * min(known / pool, 1)
         for cost in np.geomspace(_FIRST_COST * last, last, self.levels):

@@ -55,7 +55,7 @@ def class_key(value: object) -> ClassKey | None:
 def default_colour(position: int) -> str:
     """Steps of the golden angle keep neighbouring classes apart, however many there are."""
     hue = (0.33 + position * 0.381966) % 1
-    rgb = colorsys.hls_to_rgb(hue, (0.42, 0.6, 0.5)[position % 3], 0.65)
+    rgb = colorsys.hls_to_rgb(hue, (0.38, 0.6, 0.5, 0.45, 0.62, 0.8, 0.25)[position % 7], 0.65)
     return "#" + "".join(f"{round(255 * channel):02x}" for channel in rgb)
 
 

@@ -81,7 +81,9 @@ class Raster:
             if masked and masked[0].GetMaskFlags() == gdal.GMF_PER_DATASET:
                 masked = masked[:1]
             self._masks = alphas + [band.GetMaskBand() for band in masked]
-            self.bands = [_describe(band) for band in bands if band not in alphas]
+            # By number: comparing GDAL's bands compares their pixels.
+            hidden = {band.GetBand() for band in alphas}
+            self.bands = [_describe(band) for band in bands if band.GetBand() not in hidden]
             self.tile_shape = tuple(bands[0].GetBlockSize()[::-1])
             self.pixel_bytes = sum(gdal.GetDataTypeSize(band.DataType) // 8 for band in bands)
 

@@ -1,0 +1,131 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from rs_learning.rs_learning_plugin.errors import UserError
+from rs_learning.rs_learning_plugin.geodata.raster import Raster
+from rs_learning.rs_learning_plugin.geodata.shapes import Shapes
+from rs_learning.rs_learning_plugin.geodata.vectors import Layer
+from rs_learning.rs_learning_plugin.workflows.assess_accuracy import assess_accuracy
+from rs_learning.rs_learning_plugin.workflows.classify import classify
+from rs_learning.rs_learning_plugin.workflows.suggest_samples import suggest_samples
+from rs_learning.rs_learning_plugin.workflows.validation_sample import validation_sample
+from synthetic import box, points, save
+
+
+def answered(sample, path, truth):
+    shapes = Shapes(sample, Raster(path).grid)
+    values = truth[shapes.inner_pixels(np.arange(len(shapes.parts)))].tolist()
+    features = [
+        replace(each, attributes=each.attributes | {"class": value})
+        for each, value in zip(sample.features, values)
+    ]
+    return replace(sample, features=features)
+
+
+def test_the_worked_example_of_olofsson_2014(tmp_path):
+    counts = np.array([[66, 0, 5, 4], [0, 55, 8, 12], [1, 0, 153, 11], [2, 1, 9, 313]])
+    pixels = np.array([200_000, 150_000, 3_200_000, 6_450_000])
+    classes = np.repeat(np.arange(1, 5, dtype=np.uint8), pixels).reshape(-1, 4000)
+    path = save(tmp_path / "map.tif", classes, (5e5, 30, 0, 5e6, 0, -30))
+    flat = np.concatenate(
+        [start + np.arange(n) for start, n in zip(pixels.cumsum() - pixels, counts.sum(1))]
+    )
+    truth = np.repeat(np.tile([1, 2, 3, 4], 4), counts.ravel())
+    result = assess_accuracy(path, points(path, *np.divmod(flat, 4000), truth))
+
+    accuracy = result.accuracy
+    assert result.unit == "ha" and (accuracy.counts == counts).all()
+    areas = [[21_158, 6_158], [11_686, 3_756], [285_770, 15_510], [581_386, 16_282]]
+    assert np.round(accuracy.areas).tolist() == areas
+    assert np.round(accuracy.overall, 2).tolist() == [0.95, 0.02]
+    users = [[0.88, 0.07], [0.73, 0.10], [0.93, 0.04], [0.96, 0.02]]
+    assert np.round(accuracy.users, 2).tolist() == users
+    assert np.round(accuracy.producers, 2)[:, 0].tolist() == [0.75, 0.85, 0.93, 0.96]
+    assert np.round(accuracy.producers[0].margin, 2) == 0.21
+
+
+def test_the_sample_is_stratified_shuffled_and_repeatable(tmp_path):
+    classes = np.ones((100, 100), np.uint8)
+    classes[:2], classes[2, :3], classes[50:] = 2, 3, 0
+    path = save(tmp_path / "map.tif", classes, nodata=0)
+    sample = validation_sample(path, 200)
+    strata = [each.attributes["stratum"] for each in sample.features]
+    assert np.bincount(strata).tolist() == [0, 167, 30, 3] and len(set(strata[:20])) > 1
+    assert [f.attributes["class"] for f in answered(sample, path, classes).features] == strata
+    assert len({each.wkb for each in sample.features}) == 200
+    assert sample == validation_sample(path, 200) != validation_sample(path, 200, seed=1)
+
+
+def test_areas_in_degrees(tmp_path):
+    """One class over 0° to 80° north, of which the northern half is really another."""
+    path = save(
+        tmp_path / "map.tif", np.ones((400, 50), np.uint8), (0, 0.2, 0, 80, 0, -0.2), "EPSG:4326"
+    )
+    truth = np.where(np.arange(400) < 200, 2, 1)[:, None].repeat(50, 1)
+    result = assess_accuracy(path, answered(validation_sample(path, 1500), path, truth))
+    whole, south = 6371007**2 * np.radians(10) * np.sin(np.radians([80, 40])) / 1e4
+    assert result.mapped_areas[0] == pytest.approx(whole, rel=1e-3)
+    assert abs(result.accuracy.areas[0].value - south) < 1.5 * result.accuracy.areas[0].margin
+    assert result.warnings == ["The reference class '2' does not occur in the map."]
+
+
+def test_a_sample_of_one_map_assesses_another_without_bias(tmp_path):
+    truth = np.ones((100, 100), np.uint8)
+    truth[:5] = 2
+    first, second = save(tmp_path / "a.tif", truth), save(tmp_path / "b.tif", np.ones_like(truth))
+    sample = answered(validation_sample(first, 100, 50), first, truth)
+    assert assess_accuracy(second, sample).accuracy.overall.value == pytest.approx(0.95)
+
+
+def test_intervals_cover_the_truth(scene, tmp_path):
+    wrong = np.random.default_rng(0).random(scene.classes.shape) < 0.25
+    path = save(tmp_path / "map.tif", np.where(wrong, 1, scene.classes).astype(np.uint8))
+    true = np.mean(~wrong | (scene.classes == 1))
+    samples = (validation_sample(path, 150, seed=seed) for seed in range(60))
+    results = [assess_accuracy(path, answered(s, path, scene.classes)).accuracy for s in samples]
+    assert 52 <= sum(abs(each.overall.value - true) <= each.overall.margin for each in results) < 60
+
+
+def test_a_stratum_without_samples_gets_no_interval(scene, tmp_path):
+    two = replace(scene.labels, features=scene.labels.features[:16])
+    result = assess_accuracy(scene.map_file, two, report=tmp_path / "report.html")
+    assert np.isnan([result.accuracy.overall.margin, result.accuracy.areas[2].value]).all()
+    assert not np.isnan(result.accuracy.users[0].margin)
+    report = (tmp_path / "report.html").read_text()
+    assert "no sample in &#x27;3&#x27;" in report and "nan" not in report
+
+
+def test_polygons_get_no_interval(scene):
+    result = assess_accuracy(
+        scene.map_file, Layer([box(scene.grid, 0, 0, 70, 90, 1)], {"class": int})
+    )
+    assert result.accuracy.overall.value == pytest.approx(np.mean(scene.map == 1))
+    assert np.isnan(result.accuracy.overall.margin) and "polygons" in result.warnings[0]
+
+
+def test_names_match_the_map_and_stay_text(scene, tmp_path):
+    names = np.array(["", "<b>", "=1+1", "Eau"])[scene.answers]
+    classify(
+        scene.image,
+        points(scene.grid, scene.rows, scene.cols, names),
+        "class",
+        tmp_path / "map.tif",
+    )
+    reference = points(scene.grid, scene.rows, scene.cols, np.char.upper(names))
+    result = assess_accuracy(tmp_path / "map.tif", reference, report=tmp_path / "report.html")
+    assert result.accuracy.overall.value == pytest.approx(1)
+    assert "&lt;b&gt;" in (tmp_path / "report.html").read_text()
+
+
+def test_what_cannot_be_assessed_is_refused(scene):
+    with pytest.raises(UserError, match="suggested samples"):
+        assess_accuracy(
+            scene.map_file, suggest_samples(scene.image, scene.labels, keep_labels=True)
+        )
+    with pytest.raises(UserError, match="has 4 bands"):
+        assess_accuracy(scene.image, scene.labels)
+    with pytest.raises(UserError, match=r"No reference class \(corn\)"):
+        assess_accuracy(scene.map_file, points(scene.grid, [1], [1], ["corn"]))
+    with pytest.raises(UserError, match="No reference label with a class"):
+        assess_accuracy(scene.map_file, validation_sample(scene.map_file))

@@ -1,0 +1,168 @@
+"""Each method follows scikit-learn's conventions, and has the property that defines it."""
+
+import numpy as np
+import pytest
+from rs_learning.rs_learning_plugin.classification.gaussian import GaussianML
+from rs_learning.rs_learning_plugin.classification.held_out import HeldOut, class_targets
+from rs_learning.rs_learning_plugin.classification.methods import METHODS, ONE_CLASS_METHODS
+from rs_learning.rs_learning_plugin.classification.neighbourhood import NeighbourhoodS3VM
+from rs_learning.rs_learning_plugin.classification.one_class import PEBL, BiasedSVM, RocchioSVM
+from rs_learning.rs_learning_plugin.classification.progressive import PS3VMD, ProgressiveS3VM
+from rs_learning.rs_learning_plugin.classification.scorers import rbf
+from rs_learning.rs_learning_plugin.classification.svm import SVM
+from rs_learning.rs_learning_plugin.classification.transductive import TSVM
+from rs_learning.rs_learning_plugin.classification.tuning import tune
+from scipy.spatial.distance import pdist
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import f1_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+
+def exempt(estimator):
+    semisupervised = isinstance(estimator, (ProgressiveS3VM, TSVM))
+    return {"check_classifiers_classes": "-1 marks unlabelled samples"} if semisupervised else {}
+
+
+@parametrize_with_checks(
+    [row.create() for row in (METHODS | ONE_CLASS_METHODS).values()], expected_failed_checks=exempt
+)
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_maps_the_scene(scene, mapped, method):
+    assert np.mean(mapped(scene.image, scene.labels, method=method) == scene.classes) > 0.93
+
+
+def test_held_out_predictions_equal_refitting_without_the_fold():
+    random = np.random.default_rng(0)
+    samples, folds = random.normal(size=(30, 3)), np.append(np.arange(10), np.arange(20) // 4 + 10)
+    kernel, targets = rbf(samples, samples), class_targets(random.integers(0, 3, 30))
+    held_out = HeldOut(kernel, 0.1, folds)
+    for fold in np.unique(folds):
+        out = folds == fold
+        ridge = KernelRidge(0.1, kernel="rbf", gamma=1).fit(samples[~out], targets[~out])
+        expected = pytest.approx(ridge.predict(samples[out]))
+        assert (targets - held_out.residuals(targets))[out] == expected
+        assert held_out.predictions(kernel, targets, folds[:, None] == folds)[out] == expected
+
+
+def test_tuning_is_not_fooled_by_a_feature_that_only_identifies_polygons():
+    random = np.random.default_rng(0)
+    polygons = np.arange(240) // 10
+    classes = polygons % 2
+    telling = (classes + 0.5 * random.normal(size=240))[:, None]
+    identity = random.normal(size=(24, 8))[polygons] / 8**0.5
+    honest, fooled = (
+        tune([telling, identity], [1, 1], classes, f) for f in (polygons, np.arange(240))
+    )
+    assert honest.gammas[0] > honest.gammas[1] and fooled.gammas[0] < fooled.gammas[1]
+
+
+def two_bars():
+    """Two long clusters, labelled at opposite ends, so that the SVM cuts through both."""
+    random = np.random.default_rng(0)
+    truth = np.arange(202) % 2
+    samples = np.column_stack(
+        [random.normal(0, 0.8, 202), 2 * truth - 1 + random.normal(0, 0.1, 202)]
+    )
+    samples[:2] = [[-1.3, -1], [1.3, 1]]
+    return samples, np.append([0, 1], np.full(200, -1)), truth
+
+
+def test_tsvm_finds_the_gap_that_the_svm_cuts_through():
+    samples, given, truth = two_bars()
+    assert SVM(100, 0.05).fit(samples[:2], given[:2]).score(samples, truth) < 0.9
+    assert TSVM(100, 0.05).fit(samples, given).score(samples, truth) == 1
+
+
+def test_progressive_takes_the_margin_samples_nearest_its_bound():
+    samples, given, truth = two_bars()
+    first = np.abs(SVM(100, 0.05).fit(samples[:2], given[:2]).decision_function(samples))
+    one_round = ProgressiveS3VM(100, 0.05, rounds=1, per_round=20).fit(samples, given)
+    added = one_round.label_round_ == 1
+    assert added.sum() == 20 and first[added].max() < 1
+    assert first[added].min() > np.median(first[first < 1])
+    full = ProgressiveS3VM(100, 0.05, rounds=40, per_round=10).fit(samples, given)
+    assert full.score(samples, truth) > 0.95 and "margin" in full.stop_reason_
+
+
+def test_a_pseudo_label_that_flips_returns_to_the_pool():
+    samples, given, _ = two_bars()
+    machine = ProgressiveS3VM(100, 0.05, rounds=1, per_round=20).fit(samples, given)
+    predicted, one = machine.predict(samples), np.flatnonzero(machine.label_round_ == 1)[0]
+    predicted[one] ^= 1
+    machine._relabel(predicted, np.arange(0), 2)
+    assert machine.label_round_[one] == -1 and (machine.label_round_ == 1).sum() == 19
+
+
+def test_ps3vm_d_spreads_its_pseudo_labels():
+    samples, given, _ = two_bars()
+
+    def spread(kind):
+        machine = kind(100, 0.05, rounds=1, per_round=12).fit(samples, given)
+        return pdist(samples[(machine.label_round_ == 1) & (machine.transduction_ == 0)]).min()
+
+    assert spread(PS3VMD) > 2 * spread(ProgressiveS3VM)
+
+
+def noisy_classes(neighbours_agree):
+    random = np.random.default_rng(1)
+    anchors = np.append(np.full(20, -1), np.arange(400) % 20)
+    truth = np.arange(420) % 2
+    samples = random.normal(size=(420, 20)) + 0.6 * truth[:, None]
+    if not neighbours_agree:  # they all share a shift that no label has
+        samples[20:] = random.normal(size=(400, 20)) * 0.2 + 0.3
+    return samples, np.where(anchors < 0, truth, -1), anchors
+
+
+def test_the_default_only_spreads_a_label_to_its_own_neighbours():
+    samples, given, anchors = noisy_classes(True)
+    machine = NeighbourhoodS3VM(10, 0.01).fit(samples, given, anchors=anchors)
+    pseudo = machine.label_round_ > 0
+    assert pseudo.sum() > 50 and (machine.transduction_[pseudo] == given[anchors[pseudo]]).all()
+
+
+def test_the_default_falls_back_when_pseudo_labels_hurt():
+    samples, given, anchors = noisy_classes(False)
+    anchors[anchors % 2 == 1] = -1  # only one class would grow
+    machine = NeighbourhoodS3VM(10, 0.01).fit(samples, given, anchors=anchors)
+    supervised = SVM(10, 0.01).fit(samples[:20], given[:20])
+    assert machine.n_rounds_ == 0 and "worse" in machine.stop_reason_
+    assert machine.class_scores(samples) == pytest.approx(supervised.class_scores(samples))
+
+
+def test_gaussian_tells_classes_apart_by_spread_alone():
+    random = np.random.default_rng(0)
+    truth = np.arange(600) % 2
+    samples = random.normal(size=(600, 4)) * np.where(truth, 4, 1)[:, None]
+    assert GaussianML().fit(samples[:100], truth[:100]).score(samples[100:], truth[100:]) > 0.9
+
+
+def positives_and_pool():
+    random = np.random.default_rng(0)
+    truth = np.append(np.ones(40, bool), random.random(500) < 0.3)
+    centres = np.where(truth[:, None], [3, 0], np.array([[0, 3], [-3, 0]])[np.arange(540) % 2])
+    return centres + 0.6 * random.normal(size=(540, 2)), np.arange(540) < 40, truth
+
+
+@pytest.mark.parametrize("kind", [BiasedSVM, PEBL, RocchioSVM])
+def test_one_class_methods_find_the_positives_hidden_in_the_pool(kind):
+    samples, given, truth = positives_and_pool()
+    assert f1_score(truth[40:], kind(1, 0.3).fit(samples, given).predict(samples[40:])) > 0.93
+
+
+def test_biased_svm_charges_less_for_samples_that_look_positive():
+    samples, given, truth = positives_and_pool()
+    chance = BiasedSVM(1, 0.3).fit(samples, given).negative_chance_
+    assert chance[~given & truth].mean() < 0.3 and chance[~truth].mean() > 0.9
+
+
+def test_pebl_starts_from_the_farthest_and_rocchio_from_the_prototypes():
+    samples, given, truth = positives_and_pool()
+    pebl, rocchio = (
+        kind(1, 0.3).fit(samples, given).negative_round_ for kind in (PEBL, RocchioSVM)
+    )
+    assert (samples[pebl == 0, 0] < -1).all() and (pebl > 0).sum() > 100
+    assert np.mean((rocchio == 0) == ~truth) > 0.98
