@@ -144,7 +144,7 @@ def test_pseudo_labels_are_written_with_their_round(run, scene, inputs, tmp_path
 def test_one_class_is_picked_from_the_labels(run, scene, inputs, tmp_path):
     run("maponeclass", **inputs, CLASS_VALUE="3", OUTPUT=tmp_path / "map.tif")
     assert np.mean(read(tmp_path / "map.tif") == (scene.classes == 3)) > 0.85
-    with pytest.raises(QgsProcessingException, match="Name the class to map.* 1, 2, 3"):
+    with pytest.raises(QgsProcessingException, match=r"Name the class to map.* 1, 2, 3"):
         run("maponeclass", **inputs, OUTPUT=tmp_path / "map.tif")
 
 
