@@ -78,7 +78,7 @@ def _survivors(source: Examples, target: Examples, doubt: np.ndarray) -> np.ndar
     pixels_per_label = len(doubt) / len(np.unique(source.folds))
     limit = round(_DROPPED_PER_ANSWER * len(target.classes) * pixels_per_label)
     kept = np.ones(len(doubt), bool)
-    kept[np.argsort(-doubt)[: min(limit, np.sum(doubt > 0))]] = False
+    kept[np.argsort(-doubt)[: min(limit, int(np.sum(doubt > 0)))]] = False
     return kept
 
 

@@ -50,7 +50,7 @@ class NeighbourhoodS3VM(ProgressiveS3VM):
         if anchors is None or not (anchors >= 0).any():
             self.stop_reason_ = "no unlabelled sample adjoins a label"
             return self
-        quota = min(self.per_round, (_ENOUGH - np.sum(classes >= 0)) // max(self.rounds, 1))
+        quota = min(self.per_round, (_ENOUGH - int(np.sum(classes >= 0))) // max(self.rounds, 1))
         if quota <= 0:
             self.stop_reason_ = "the labels are enough by themselves"
             return self

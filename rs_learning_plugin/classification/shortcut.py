@@ -86,7 +86,8 @@ def _forward_selection(gram: np.ndarray, moments: np.ndarray, limit: int) -> lis
     residual, left = moments.copy(), np.diag(gram).copy()
     # Nearly dependent columns would need weights too large for float32.
     floor = 1e-5 * left + 1e-12
-    factors, order = np.zeros((limit, len(gram))), []
+    factors = np.zeros((limit, len(gram)))
+    order: list[int] = []
     while len(order) < limit and (left > floor).any():
         gains = np.square(residual).sum(axis=1) / np.maximum(left, floor)
         column, step = int(np.argmax(np.where(left > floor, gains, -1))), len(order)

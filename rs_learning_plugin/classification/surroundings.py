@@ -44,7 +44,8 @@ class Surroundings:
         # Smoothing is linear, so smoothing the kernel's values smooths any scores made from them.
         around = self._space.project(self._features.transpose(1, 2, 0))
         kernels = np.stack([w @ rbf(near, centres) for w, near in zip(weights, around)], axis=1)
-        held_out = HeldOut(rbf(*[centres.astype(float)] * 2), self._space.tuning.ridge, folds)
+        exact = centres.astype(float)
+        held_out = HeldOut(rbf(exact, exact), self._space.tuning.ridge, folds)
         targets, same_fold = class_targets(classes), folds[:, None] == folds
         errors = [
             np.square(held_out.predictions(kernel, targets, same_fold) - targets)[counted].sum()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ from .region import Region
 _CELL = 64
 _CELL_COUNTS = (24, 144)
 _KEPT_BYTES = 200 * 2**20
-_DECODED_BYTES = 400 * 2**20
+_DECODED_BYTES = 250 * 2**20
+_PLENTY = 64  # times the cells wanted
 _WANTED_PIXELS = 5000
 
 
@@ -52,7 +54,9 @@ def sample_patches(
 
     patches: list[Patch] = []
     pixels = 0
-    for batch in _batches(_candidate_cells(region, progress), wanted, seed):
+    cells = _candidate_cells(region, progress)
+    cheap = cells & _inside_one_tile(raster, halo) & (cells.sum() > _PLENTY * wanted)
+    for batch in chain(*(_batches(each, wanted, seed) for each in (cheap, cells & ~cheap))):
         for patch in map_in_order(read, batch, progress):
             if patch.allowed.any():
                 patches.append(patch)
@@ -71,9 +75,18 @@ def _affordable_cells(raster: Raster, halo: int) -> int:
     count = _KEPT_BYTES // kept
     height, width = raster.tile_shape
     if width < raster.grid.width and raster.grid.window.size * raster.pixel_bytes > _DECODED_BYTES:
-        touched = (height + _CELL + 2 * halo) * (width + _CELL + 2 * halo)
+        touched = max(height, _CELL + 2 * halo) * max(width, _CELL + 2 * halo)
         count = min(count, _DECODED_BYTES // (touched * raster.pixel_bytes))
     return int(np.clip(count, *_CELL_COUNTS))
+
+
+def _inside_one_tile(raster: Raster, halo: int) -> np.ndarray:
+    """The cells that can be read by decoding a single tile of the file."""
+    fits = []
+    for side, tile in zip(raster.grid.window.shape, raster.tile_shape):
+        starts = np.arange(0, side, _CELL)
+        fits.append((starts - halo) // tile == (starts + _CELL + halo - 1) // tile)
+    return np.outer(fits[0], fits[1])
 
 
 def _candidate_cells(region: Region, progress: Progress) -> np.ndarray:

@@ -94,10 +94,10 @@ def adapt_classifier(
     """One round: write the named files, and return the result with the next samples to label."""
     raster, other, source_layer = Raster.of(image), Raster.of(source_image), Layer.of(source)
     layer = None if labels is None else Layer.of(labels)
-    inputs = [*raster.files, *other.files, source_layer.path, layer and layer.path]
+    inputs = [*raster.files, *other.files, source_layer.path, layer.path if layer else None]
     check_map_outputs(output, confidence, model_file, inputs)
     field = class_field or source_field
-    marked = layer and label_pixels(layer, field, raster.grid, seed=seed, progress=progress)
+    marked = label_pixels(layer, field, raster.grid, None, seed, progress) if layer else None
     sample = ImageSample(raster, features, seed=seed, progress=progress.part(0, 0.1))
     theirs = source_labels(
         sample, other, source_layer, source_field, styles, progress.part(0.1, 0.2)
@@ -106,7 +106,7 @@ def adapt_classifier(
     progress.info(
         f"Dropped {len(adapted.dropped.features)} of {len(theirs.examples.pixels)} source pixels."
     )
-    taken = marked and marked.shapes
+    taken = marked.shapes if marked else None
     batch = next_batch(
         sample, adapted.learner, taken, count, ADAPTATIONS[method].strategy, progress
     )

@@ -100,7 +100,7 @@ def _match_classes(
     if (positions < 0).all():
         theirs, ours = (", ".join(c.name for c in each.classes[:8]) for each in (reference, known))
         raise UserError(f"No reference class ({theirs}) is a class of the map ({ours}).")
-    for index in np.flatnonzero((positions < 0) | (positions >= len(ids))):
+    for index in np.flatnonzero((positions < 0) | (positions >= len(ids))).tolist():
         each = reference[index] if positions[index] < 0 else known[positions[index]]
         if each not in classes:
             classes.append(each)

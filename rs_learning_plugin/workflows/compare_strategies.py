@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,12 @@ class Comparison:
 
     def table(self) -> Layer:
         """One row per strategy and number of labels, with accuracies from 0 to 1."""
-        summaries = {"accuracy": np.mean, "std": np.std, "lowest": np.min, "highest": np.max}
+        summaries: dict[str, Any] = {
+            "accuracy": np.mean,
+            "std": np.std,
+            "lowest": np.min,
+            "highest": np.max,
+        }
         features = [
             Feature(
                 None,

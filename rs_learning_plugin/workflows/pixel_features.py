@@ -66,12 +66,14 @@ class PixelFeatures:
             block = self.raster.read(window.padded(self.recipe.halo), self.bands)
             features, valid = self.recipe.compute(*block), crop(block.valid, self.recipe.halo)
             for member in members:
-                square = Window(*keys[member], 1, 1).padded(int(radii[member])).within(window)
-                row, col = rows[member] - window.row, cols[member] - window.col
+                row, col = keys[member]
+                square = Window(row, col, 1, 1).padded(int(radii[member])).within(window)
                 self._described[keys[member]] = Square(
                     features[(slice(None), *square)].copy(),
                     valid[square].copy(),
-                    crop(block.values, self.recipe.halo)[:, row, col].copy(),
+                    crop(block.values, self.recipe.halo)[
+                        :, row - window.row, col - window.col
+                    ].copy(),
                 )
 
         list(map_in_order(read, group_pixels(rows[new], cols[new], _GROUP_SIDE), progress))

@@ -144,7 +144,8 @@ def suggest_samples(
             learner = learn(sample, marked, method, progress.part(0.5, 0.9))
         except TooFewClasses as problem:
             progress.warn(f"{problem} Until then, the samples are chosen for variety.")
-    batch = next_batch(sample, learner, marked and marked.shapes, count, strategy, progress)
+    taken = marked.shapes if marked else None
+    batch = next_batch(sample, learner, taken, count, strategy, progress)
     kind = str if layer is None else layer.fields[layer.field_named(class_field)]
     return suggestion_layer(batch, raster.grid, class_field, kind, layer if keep_labels else None)
 

@@ -43,6 +43,6 @@ def validation_sample(
         for each in np.repeat(np.arange(len(counts)), counts)[order]
     ]
     named = any(each.name != str(each.id) for each in stored_classes(raster).values())
-    fields = {"class": str if named else int, STRATUM: int, STRATUM_AREA: float}
+    fields: dict[str, type] = {"class": str if named else int, STRATUM: int, STRATUM_AREA: float}
     rows, cols = np.divmod(pixels[order], raster.grid.width)
     return pixel_layer(raster.grid, rows, cols, records, fields)
