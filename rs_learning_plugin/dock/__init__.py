@@ -1,0 +1,1 @@
+"""The labelling dock. It shows and stores; all learning is in the workflows."""

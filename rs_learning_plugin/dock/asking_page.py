@@ -1,0 +1,126 @@
+"""What labelling, validating and finding objects share: show a question, take its answer."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+from qgis.core import QgsGeometry, QgsRasterLayer
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtWidgets import QWidget
+
+from ..qgis_layers import to_raster
+from . import keys
+from .close_up import CloseUp
+from .desk import Desk
+from .messages import tr
+from .questions import PICKED, Question, Questions
+from .widgets import button, row, text_label
+
+_AHEAD = 3
+_SCREEN_PIXELS = 4  # across one raster pixel, at the least, when labelling starts
+
+
+class AskingPage(QWidget):
+    """Subclasses lay out the widgets made here, and write `describe`."""
+
+    def __init__(self, desk: Desk, raster: QgsRasterLayer, close_up_lines: int = 8) -> None:
+        super().__init__()
+        self.desk, self.raster_layer = desk, raster
+        self.raster = to_raster(raster)
+        self.grid = self.raster.grid
+        self.questions = Questions()
+        self.active = False
+        self._zoomed = False
+        self.heading = text_label(bold=True)
+        self.caption = text_label()
+        # A caption that changed height would move the buttons from under the mouse.
+        self.caption.setMinimumHeight(2 * self.fontMetrics().lineSpacing())
+        self.caption.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.close_up = CloseUp(raster, self.grid.pixel_size, close_up_lines)
+        self.close_up.clicked.connect(self.show_current)
+        self.skip_button = button(tr("Skip (S)"), self.skip, tr("Not sure? It will not come back."))
+        self.back_button = button(tr("Back (B)"), self.back, tr("Look at the last sample again."))
+        self.undo_button = button(tr("Undo (Z)"), self.undo, tr("Take back the last answer."))
+        self.moves = row(self.skip_button, self.back_button, self.undo_button)
+        for each in (self.skip_button, self.back_button, self.undo_button):
+            each.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+
+    def describe(self) -> None:
+        """Bring the texts and charts up to date."""
+        raise NotImplementedError
+
+    def labels_changed(self) -> None:
+        """An answer was stored or taken back, and the next question is not yet shown."""
+
+    def pick(self, shape: QgsGeometry, reach: float) -> None:
+        """The user clicked or drew on the map."""
+
+    def bindings(self) -> dict[str, Callable[[], object]]:
+        found = {keys.SKIP: self.skip, keys.BACK: self.back, keys.UNDO: self.undo}
+        current = self.questions.current
+        return {**found, keys.ESCAPE: self.skip} if current and current.origin == PICKED else found
+
+    def set_active(self, active: bool) -> None:
+        """Whether this is the page in front, in a dock that is open."""
+        self.active = active
+        if active:
+            self.show_current(move=not self._zoomed)
+        else:
+            self.desk.view.outline(None)
+
+    def shut_down(self) -> None:
+        self.active = False
+        self.close_up.shut_down()
+
+    def answer(self, value: Any) -> None:
+        self._pass_on(lambda: self.questions.answer(value))
+
+    def skip(self) -> None:
+        self._pass_on(self.questions.skip)
+
+    def _pass_on(self, step: Callable[[], None]) -> None:
+        question = self.questions.current
+        if question is not None:
+            with self.desk.messages.reporting():
+                step()
+                self.labels_changed()
+                # Someone correcting the map wants to stay there and see the effect.
+                self.show_current(move=question.origin != PICKED)
+
+    def back(self) -> None:
+        if self.questions.passed:
+            self.questions.back()
+            self.show_current()
+
+    def undo(self) -> None:
+        if self.questions.can_undo:
+            with self.desk.messages.reporting():
+                self.questions.undo()
+                self.labels_changed()
+                self.show_current()
+
+    def forget_answers(self) -> None:
+        self.questions.forget_answers()
+        self.labels_changed()
+        self.show_current(move=False)
+
+    def upcoming(self) -> list[Question]:
+        return self.questions.waiting[:_AHEAD]
+
+    def show_current(self, move: bool = True) -> None:
+        question, view = self.questions.current, self.desk.view
+        self.skip_button.setEnabled(question is not None)
+        self.back_button.setEnabled(bool(self.questions.passed))
+        self.undo_button.setEnabled(self.questions.can_undo)
+        self.close_up.show_first([each.outline for each in self.upcoming()])
+        self.describe()
+        if not self.active:
+            return
+        if question is None:
+            view.outline(None)
+            return
+        view.outline(question.outline, question.outline.area() < 2 * self.grid.pixel_size**2)
+        if move:
+            widest = None if self._zoomed else self.grid.pixel_size / _SCREEN_PIXELS
+            view.go_to(question.outline, widest)
+            self._zoomed = True

@@ -1,0 +1,163 @@
+"""One button for each class, with its key, colour and count; and a line to add a class."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from itertools import zip_longest
+from typing import Any, Callable
+
+from qgis.core import QgsApplication
+from qgis.gui import QgsColorButton
+from qgis.PyQt.QtCore import QRect, Qt, pyqtSignal
+from qgis.PyQt.QtGui import QColor, QPainter, QPaintEvent
+from qgis.PyQt.QtWidgets import QLineEdit, QMenu, QPushButton, QSizePolicy, QToolButton, QWidget
+
+from .classes import Classes, LabelClass
+from .keys import CLASS_KEYS
+from .messages import Messages, tr
+from .widgets import column, row, tip
+
+
+class ClassButton(QPushButton):
+    def __init__(self, key: str) -> None:
+        super().__init__()
+        self.key, self.name, self.count, self.marked = key, "", 0, False
+        self._share, self._colour = 0.0, QColor()
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+
+    def describe(self, each: LabelClass, count: int, share: float, marked: bool) -> None:
+        self.name, self.count, self.marked = each.name, count, marked
+        self._share, self._colour = share, QColor(each.colour)
+        self.setAccessibleName(each.name)
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        inner, unit = self.rect().adjusted(6, 0, -6, 0), self.fontMetrics().height()
+        middle = Qt.AlignmentFlag.AlignVCenter
+        with QPainter(self) as painter:
+            bar = QRect(inner.left(), inner.bottom() - 4, round(inner.width() * self._share), 2)
+            painter.fillRect(bar, self._colour)
+            font = painter.font()
+            font.setBold(self.marked)
+            painter.setFont(font)
+            painter.setPen(self.palette().buttonText().color())
+            painter.drawText(inner, int(middle), self.key)
+            painter.drawText(inner, int(middle | Qt.AlignmentFlag.AlignRight), str(self.count))
+            space = inner.adjusted(unit + 2, 0, -2 * unit, 0)
+            elide = Qt.TextElideMode.ElideRight
+            name = painter.fontMetrics().elidedText(self.name, elide, space.width())
+            painter.drawText(space, int(middle), name)
+
+
+class ClassRow(QWidget):
+    def __init__(self, owner: ClassList, key: str, each: LabelClass) -> None:
+        super().__init__()
+        self.each, self._owner = each, owner
+        self.button = ClassButton(key)
+        self.button.clicked.connect(lambda: owner.chosen.emit(self.each.value))
+        height = self.fontMetrics().height() + 8
+        self.swatch = QgsColorButton()
+        self.swatch.setShowMenu(False)
+        self.swatch.setColorDialogTitle(tr("Class Colour"))
+        self.swatch.setColor(QColor(each.colour))
+        self.swatch.colorChanged.connect(self._recolour)
+        self.editor = QLineEdit()
+        self.editor.editingFinished.connect(self._rename)
+        more = QToolButton()
+        more.setIcon(QgsApplication.getThemeIcon("mActionToggleEditing.svg"))
+        more.setToolTip(tip(tr("Rename or remove this class")))
+        more.setAutoRaise(True)
+        more.clicked.connect(lambda: self._menu().popup(more.mapToGlobal(more.rect().bottomLeft())))
+        self.button.setFixedHeight(height)
+        for square in (self.swatch, more):
+            square.setFixedSize(height, height)
+            square.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        row(self.swatch, self.button, self.editor, more, into=self)
+        self.editor.hide()
+
+    def _menu(self) -> QMenu:
+        menu = QMenu(self)
+        menu.addAction(tr("Rename"), self.start_renaming)
+        menu.addAction(tr("Remove"), lambda: self._owner.edit(Classes.remove, self.each))
+        return menu
+
+    def start_renaming(self) -> None:
+        self.button.hide()
+        self.editor.setText(self.each.name)
+        self.editor.show()
+        self.editor.selectAll()
+        self.editor.setFocus()
+
+    def _rename(self) -> None:
+        if self.button.isHidden():
+            self.button.show()
+            self._owner.done_typing.emit()
+            self.editor.hide()
+            self._owner.edit(Classes.rename, self.each, self.editor.text())
+
+    def _recolour(self, colour: QColor) -> None:
+        if colour.name() != self.each.colour:
+            self._owner.edit(Classes.recolour, self.each, colour.name())
+
+
+class ClassList(QWidget):
+    chosen = pyqtSignal(object)  # a class's value
+    done_typing = pyqtSignal()
+
+    def __init__(self, classes: Classes, messages: Messages) -> None:
+        super().__init__()
+        self._classes, self._messages = classes, messages
+        self.rows: list[ClassRow] = []
+        self._counts: Mapping[Any, int] = {}
+        self._marked: Any = None
+        self._list = column()
+        self._list.layout().setSpacing(1)
+        self.new_name = QLineEdit()
+        self.new_name.setPlaceholderText(tr("New class: type its name, press Enter"))
+        self.new_name.returnPressed.connect(self._add)
+        column(self._list, self.new_name, into=self).layout().setContentsMargins(0, 0, 0, 0)
+        classes.changed.connect(self._follow)
+        self._follow()
+
+    def bindings(self) -> dict[str, Callable[[], object]]:
+        pairs = zip(CLASS_KEYS, self._classes.all)
+        return {key: partial(self.chosen.emit, each.value) for key, each in pairs}
+
+    def show_counts(self, counts: Mapping[Any, int], marked: Any = None) -> None:
+        """Both by class key. The `marked` class is set in bold."""
+        self._counts, self._marked = counts, marked
+        most = max([1, *(counts.get(line.each.key, 0) for line in self.rows)])
+        for line in self.rows:
+            count = counts.get(line.each.key, 0)
+            line.button.describe(line.each, count, count / most, line.each.key == marked)
+
+    def edit(self, change: Callable[..., None], *arguments: Any) -> None:
+        with self._messages.reporting():
+            change(self._classes, *arguments)
+
+    def _add(self) -> None:
+        """Several names may come at once, with commas between."""
+        names = [name for name in self.new_name.text().split(",") if name.strip()]
+        for name in names:
+            self.edit(Classes.add, name)
+        self.new_name.clear()
+        # The next key is far more often an answer than the start of another name.
+        if len(self._classes.all) > 1:
+            self.done_typing.emit()
+
+    def _follow(self) -> None:
+        classes = self._classes.all
+        while len(self.rows) > len(classes):
+            self.rows.pop().deleteLater()
+        for position, (line, each) in enumerate(zip_longest(list(self.rows), classes)):
+            if line is None:
+                line = ClassRow(self, CLASS_KEYS[position : position + 1], each)
+                self.rows.append(line)
+                self._list.layout().addWidget(line)
+            line.each = each
+            line.swatch.setColor(QColor(each.colour))
+            line.button.setToolTip(tip(each.name))
+        self.show_counts(self._counts, self._marked)

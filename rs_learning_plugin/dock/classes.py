@@ -1,0 +1,176 @@
+"""The classes of a label layer. They live in its style, so QGIS and the algorithms see them too."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from itertools import count
+from typing import Any, NamedTuple
+
+from qgis.core import (
+    Qgis,
+    QgsCategorizedSymbolRenderer,
+    QgsEditorWidgetSetup,
+    QgsFillSymbol,
+    QgsMarkerSymbol,
+    QgsRendererCategory,
+    QgsSymbol,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtCore import QObject, pyqtSignal
+from qgis.PyQt.QtGui import QColor
+
+from ..errors import UserError
+from ..geodata.legend import ClassKey, ClassStyle, Legend, class_key, default_colour
+from ..qgis_layers import class_styles
+from .label_files import OWN
+from .label_store import LabelStore
+from .messages import tr
+
+
+class LabelClass(NamedTuple):
+    value: Any  # in the class field
+    name: str
+    colour: str
+
+    @property
+    def key(self) -> ClassKey | None:
+        return class_key(self.value)
+
+
+class Classes(QObject):
+    changed = pyqtSignal()
+
+    def __init__(self, store: LabelStore) -> None:
+        super().__init__(store)
+        self._store = store
+        self.all: list[LabelClass] = []
+        self._read()
+        if not self._is_styled():
+            self._write(self.all)
+        store.layer.rendererChanged.connect(self._refresh)
+        store.layer.styleChanged.connect(self._refresh)
+        store.edited.connect(self._refresh)
+
+    def find(self, value: Any) -> LabelClass | None:
+        key = class_key(value)
+        return next((each for each in self.all if each.key == key), None)
+
+    def styles(self) -> dict[Any, ClassStyle]:
+        return {each.value: ClassStyle(each.name, each.colour) for each in self.all}
+
+    def add(self, name: str) -> None:
+        name = self._checked(name, None)
+        field = self._store.layer.fields().field(self._store.field)
+        value: Any = name
+        if field.isNumeric():
+            value = 1 + max([0, *(each.key for each in self.all if isinstance(each.key, int))])
+        elif 0 < field.length() < len(name.encode()):
+            raise UserError(tr("The class field holds {0} letters at most.").format(field.length()))
+        elif self.find(name):
+            raise UserError(tr("'{0}' is the stored value of another class.").format(name))
+        used = {each.colour for each in self.all}
+        colour = next(each for each in map(default_colour, count()) if each not in used)
+        self._write([*self.all, LabelClass(value, name, colour)])
+
+    def rename(self, old: LabelClass, name: str) -> None:
+        """Only the name changes: the values in the file stay as they are."""
+        self._replace(old, old._replace(name=self._checked(name, old)))
+
+    def recolour(self, old: LabelClass, colour: str) -> None:
+        self._replace(old, old._replace(colour=colour))
+
+    def remove(self, old: LabelClass) -> None:
+        if self._store.counts()[old.key]:
+            raise UserError(tr("'{0}' has labels. Give them another class first.").format(old.name))
+        self._write([each for each in self.all if each.key != old.key])
+
+    def adopt(self, others: Sequence[LabelClass]) -> None:
+        """Take over another layer's classes, with their values."""
+        new = [each for each in others if self.find(each.value) is None]
+        if new:
+            self._write([*self.all, *new])
+
+    def _replace(self, old: LabelClass, new: LabelClass) -> None:
+        self._write([new if each.key == old.key else each for each in self.all])
+
+    def _checked(self, name: str, own: LabelClass | None) -> str:
+        name = " ".join(name.split())
+        if not name:
+            raise UserError(tr("Type a name for the class."))
+        if any(class_key(each.name) == class_key(name) for each in self.all if each != own):
+            raise UserError(tr("There is already a class '{0}'.").format(name))
+        return name
+
+    def _is_styled(self) -> bool:
+        styled = set(map(class_key, class_styles(self._store.layer, self._store.field)))
+        return bool(styled) and all(each.key in styled for each in self.all)
+
+    def _read(self) -> None:
+        store = self._store
+        self.all = classes_of(store.layer, store.field, list(store.values.values()), self.all)
+
+    def _refresh(self) -> None:
+        before = self.all
+        try:
+            self._read()
+        except UserError:  # retraining meets the same problem, and reports it
+            return
+        if self.all != before:
+            self.changed.emit()
+
+    def _write(self, classes: list[LabelClass]) -> None:
+        self.all = classes
+        show_classes(self._store.layer, self._store.field, classes, tr("skipped"))
+        self.changed.emit()
+
+
+def classes_of(
+    layer: QgsVectorLayer, field: str, values: Sequence[Any], known: Sequence[LabelClass] = ()
+) -> list[LabelClass]:
+    """The classes of the style in its order, then those that only the values have."""
+    styles = class_styles(layer, field)
+    # Under a style of another kind, the classes keep their names and keys.
+    styles = styles or {each.value: ClassStyle(each.name, each.colour) for each in known}
+    order = list(dict.fromkeys(map(class_key, styles)))
+    legend = Legend.from_values([*styles, *values], styles)
+    found = [LabelClass(each.label, each.name, each.colour) for each in legend.classes]
+    return sorted(
+        found, key=lambda each: order.index(each.key) if each.key in order else len(order)
+    )
+
+
+def show_classes(
+    layer: QgsVectorLayer, field: str, classes: Sequence[LabelClass], blank: str
+) -> None:
+    """Categorise a layer. Symbols that the user chose keep their shape."""
+    old, symbols = layer.renderer(), {}
+    if class_styles(layer, field):
+        symbols = {class_key(each.value()): each.symbol().clone() for each in old.categories()}
+    categories = []
+    for each in [*classes, LabelClass("", blank, "#9e9e9e")]:
+        symbol = symbols.get(each.key) or _symbol(layer)
+        symbol.setColor(QColor(each.colour))
+        categories.append(QgsRendererCategory(each.value, symbol, each.name))
+    layer.setRenderer(QgsCategorizedSymbolRenderer(field, categories))
+    layer.triggerRepaint()
+    if layer.customProperty(OWN):
+        names = [{each.name: str(each.value)} for each in classes]
+        setup = QgsEditorWidgetSetup("ValueMap", {"map": names})
+        layer.setEditorWidgetSetup(layer.fields().lookupField(field), setup)
+        # In the file, the names outlive an unsaved project and reach headless runs.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # its successor needs QGIS 4
+            layer.saveStyleToDatabase("RS Learning", "", True, "")
+
+
+def _symbol(layer: QgsVectorLayer) -> QgsSymbol:
+    if layer.geometryType() == Qgis.GeometryType.Point:
+        return QgsMarkerSymbol.createSimple(
+            {"size": "2.4", "outline_color": "white", "outline_width": "0.3"}
+        )
+    if layer.geometryType() == Qgis.GeometryType.Polygon:
+        symbol = QgsFillSymbol.createSimple({"outline_color": "white"})
+        symbol.setOpacity(0.7)
+        return symbol
+    return QgsSymbol.defaultSymbol(layer.geometryType())

@@ -1,0 +1,116 @@
+"""A close-up of the sample, drawn by QGIS in the raster's own style, ahead of its turn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from qgis.core import QgsGeometry, QgsMapRendererParallelJob, QgsMapSettings, QgsRasterLayer
+from qgis.PyQt.QtCore import QPointF, QRectF, QSize, Qt, QTimer, pyqtSignal
+from qgis.PyQt.QtGui import (
+    QColor,
+    QImage,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QPolygonF,
+    QResizeEvent,
+)
+from qgis.PyQt.QtWidgets import QSizePolicy, QWidget
+
+from .map_view import OUTLINE, square_around
+from .messages import tr
+from .widgets import tip
+
+_PIXELS = 21
+
+
+class CloseUp(QWidget):
+    clicked = pyqtSignal()
+
+    def __init__(self, raster: QgsRasterLayer, pixel_size: float, text_lines: int) -> None:
+        super().__init__()
+        self._raster, self._least = raster, _PIXELS * pixel_size
+        self._shapes: list[QgsGeometry] = []
+        self._images: dict[str, QImage] = {}
+        self._job: QgsMapRendererParallelJob | None = None
+        self._job_key = ""
+        self._later = QTimer(self, singleShot=True, interval=0, timeout=self._render_next)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.setMinimumHeight(text_lines * self.fontMetrics().height())
+        self.setCursor(Qt.CursorShape.PointingHandCursor)
+        self.setToolTip(tip(tr("Click to bring this sample back to the middle of the map.")))
+        raster.repaintRequested.connect(self._redraw)
+
+    @property
+    def image(self) -> QImage | None:
+        return self._images.get(self._key(self._shapes[0])) if self._shapes else None
+
+    def show_first(self, shapes: Sequence[QgsGeometry]) -> None:
+        """Show the first shape, and get the others ready."""
+        self._shapes = list(shapes)
+        self._later.start()
+        self.update()
+
+    def shut_down(self) -> None:
+        self._shapes = []
+        if self._job is not None:
+            self._job.cancel()
+
+    def _redraw(self) -> None:
+        self._images, self._job_key = {}, ""
+        self._later.start()
+
+    def _key(self, shape: QgsGeometry) -> str:
+        return shape.boundingBox().toString(12)
+
+    def _settings(self, shape: QgsGeometry) -> QgsMapSettings:
+        settings = QgsMapSettings()
+        settings.setDestinationCrs(self._raster.crs())
+        settings.setOutputSize(self.size().expandedTo(QSize(16, 16)))
+        settings.setDevicePixelRatio(self.devicePixelRatioF())
+        settings.setBackgroundColor(self.palette().window().color())
+        settings.setExtent(square_around(shape, self._least))
+        return settings
+
+    def _render_next(self) -> None:
+        if self._job is not None and self._job.isActive():
+            return
+        wanted = {self._key(shape): shape for shape in self._shapes}
+        self._images = {key: image for key, image in self._images.items() if key in wanted}
+        missing = [key for key in wanted if key not in self._images]
+        self._job = None
+        if missing:
+            settings = self._settings(wanted[missing[0]])
+            settings.setLayers([self._raster])
+            self._job, self._job_key = QgsMapRendererParallelJob(settings), missing[0]
+            self._job.finished.connect(self._rendered)
+            self._job.start()
+
+    def _rendered(self) -> None:
+        if self._job is not None:
+            self._images[self._job_key] = self._job.renderedImage()
+        self._later.start()
+        self.update()
+
+    def resizeEvent(self, _: QResizeEvent) -> None:
+        self._redraw()
+
+    def mousePressEvent(self, _: QMouseEvent) -> None:
+        self.clicked.emit()
+
+    def paintEvent(self, _: QPaintEvent) -> None:
+        image = self.image
+        with QPainter(self) as painter:
+            if image is None:
+                painter.fillRect(self.rect(), QColor(128, 128, 128, 50))
+                return
+            painter.drawImage(QRectF(self.rect()), image)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            to_screen = self._settings(self._shapes[0]).mapToPixel()
+            for part in self._shapes[0].asGeometryCollection():
+                placed = (to_screen.transform(each.x(), each.y()) for each in part.vertices())
+                line = QPolygonF([QPointF(each.x(), each.y()) for each in placed])
+                for pen in (QPen(QColor("black"), 3), QPen(OUTLINE, 1.5)):
+                    painter.setPen(pen)
+                    painter.drawPolyline(line)

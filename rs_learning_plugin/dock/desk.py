@@ -1,0 +1,34 @@
+"""What the dock lends to its pages."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Callable
+
+from qgis.core import QgsProject
+from qgis.gui import QgisInterface
+
+from . import state
+from .map_view import MapView
+from .messages import Messages
+from .runner import Runner
+
+
+@dataclass
+class Desk:
+    iface: QgisInterface
+    messages: Messages
+    view: MapView
+    runner: Runner
+    take_keys: Callable[[], None]  # moves the keyboard's focus to the dock
+    state: state.State = field(default_factory=state.State)
+
+    def remember(self, **changes: Any) -> None:
+        """Change the state, here and in the project."""
+        if any(getattr(self.state, name) != value for name, value in changes.items()):
+            vars(self.state).update(changes)
+            state.write(QgsProject.instance(), self.state)
+
+    def layer(self, layer_id: str) -> Any:
+        layer = QgsProject.instance().mapLayer(layer_id)
+        return layer if layer is not None and layer.isValid() else None

@@ -1,0 +1,60 @@
+"""The labelling keys, heard only on the map and in the dock, and never while typing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Callable
+
+from qgis.gui import QgsMapCanvas, QgsMapTool
+from qgis.PyQt.QtCore import QEvent, QObject, Qt
+from qgis.PyQt.QtGui import QKeyEvent
+from qgis.PyQt.QtWidgets import QAbstractSpinBox, QComboBox, QLineEdit, QWidget
+
+SKIP, BACK, UNDO, PREDICTION, UNCERTAINTY, ESCAPE = "S", "B", "Z", "P", "U", "\x1b"
+CLASS_KEYS = "1234567890ACDEFGHIJKLMNOQRTVWXY"
+
+Bindings = Mapping[str, Callable[[], object]]
+
+# Shift is allowed: a French keyboard needs it for digits.
+_COMMANDS = (
+    Qt.KeyboardModifier.ControlModifier
+    | Qt.KeyboardModifier.AltModifier
+    | Qt.KeyboardModifier.MetaModifier
+)
+
+
+class Keys(QObject):
+    def __init__(
+        self, panel: QWidget, canvas: QgsMapCanvas, bindings: Callable[[], Bindings]
+    ) -> None:
+        super().__init__(panel)
+        self._panel, self._canvas, self._bindings = panel, canvas, bindings
+        panel.installEventFilter(self)
+        canvas.installEventFilter(self)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() not in (QEvent.Type.KeyPress, QEvent.Type.ShortcutOverride):
+            return False
+        action = self._bindings().get(_key(event))
+        if action is None or event.modifiers() & _COMMANDS or self._is_for_others(watched):
+            return False
+        # Accepting the override keeps the key from QGIS's own shortcuts, such as S for snapping.
+        event.accept()
+        # A held key would label samples that nobody has seen.
+        if event.type() == QEvent.Type.KeyPress and not event.isAutoRepeat():
+            action()
+        return True
+
+    def _is_for_others(self, watched: QWidget) -> bool:
+        focused = watched.focusWidget()
+        if isinstance(focused, (QLineEdit, QAbstractSpinBox, QComboBox)) and focused.hasFocus():
+            return True
+        tool = self._canvas.mapTool()
+        editing = tool is not None and bool(tool.flags() & QgsMapTool.Flag.EditTool)
+        return watched is self._canvas and editing
+
+
+def _key(event: QKeyEvent) -> str:
+    if event.key() == Qt.Key.Key_Escape:
+        return ESCAPE
+    return chr(event.key()) if 0 < event.key() < 128 else ""

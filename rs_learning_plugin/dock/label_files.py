@@ -1,0 +1,139 @@
+"""Making the GeoPackages that hold labels, and finding a lasting place for them."""
+
+from __future__ import annotations
+
+import os
+import re
+from itertools import count
+from pathlib import Path
+
+from qgis.core import (
+    QgsMapLayer,
+    QgsProcessingUtils,
+    QgsProject,
+    QgsProviderRegistry,
+    QgsRasterLayer,
+    QgsVectorFileWriter,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtCore import QStandardPaths
+
+from ..errors import UserError
+from ..geodata.outputs import staged
+from ..geodata.vectors import Layer, write_layer
+from ..workflows.validation_sample import STRATUM, STRATUM_AREA
+from .messages import tr
+
+# Marks a layer whose file the dock made, and in which it may therefore save the style.
+OWN = "rs_learning/own"
+
+
+def file_of(layer: QgsVectorLayer | QgsRasterLayer) -> Path:
+    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+    return Path(parts.get("path") or "")
+
+
+def is_scratch(layer: QgsVectorLayer) -> bool:
+    """Whether QGIS discards the layer's features when it quits."""
+    in_scratch_folder = file_of(layer).is_relative_to(QgsProcessingUtils.tempFolder())
+    return layer.providerType() == "memory" or in_scratch_folder
+
+
+def default_path(raster: QgsRasterLayer, ending: str) -> Path:
+    """Beside the project or the raster, unless that is read-only or cleared when QGIS quits."""
+    places = [Path(QgsProject.instance().absolutePath()), file_of(raster).parent]
+    places.append(
+        Path(QStandardPaths.writableLocation(QStandardPaths.StandardLocation.DocumentsLocation))
+    )
+    scratch = Path(QgsProcessingUtils.tempFolder())
+    lasting = (
+        each
+        for each in places
+        if each.is_absolute() and os.access(each, os.W_OK) and not each.is_relative_to(scratch)
+    )
+    folder, image = next(lasting, Path.home()), file_of(raster)
+    # Two rasters are often both called "image", but seldom in one folder.
+    name = image.stem if folder == image.parent else f"{image.parent.name}_{image.stem}"
+    return folder / (re.sub(r"[^\w-]+", "_", name).strip("_") + f"_{ending}")
+
+
+def beside(labels: QgsVectorLayer, raster: QgsRasterLayer, ending: str) -> Path:
+    """A free name for a result, in the labels' folder if they have one."""
+    path, folder = default_path(raster, ending), file_of(labels).parent
+    usable = folder.is_absolute() and os.access(folder, os.W_OK)
+    return unused(folder / path.name if usable else path)
+
+
+def is_validation_sample(layer: QgsMapLayer) -> bool:
+    return isinstance(layer, QgsVectorLayer) and {STRATUM, STRATUM_AREA} <= {
+        *layer.fields().names()
+    }
+
+
+def unused(path: Path) -> Path:
+    numbered = (path.with_name(f"{path.stem}_{number}{path.suffix}") for number in count(2))
+    return next(each for each in numbered if not each.exists()) if path.exists() else path
+
+
+def open_or_create(
+    path: Path, raster: QgsRasterLayer, geometry: str, fields: dict[str, type]
+) -> QgsVectorLayer:
+    """A file that exists is carried on with, never replaced."""
+    if not path.is_absolute() or path.suffix.lower() != ".gpkg":
+        raise UserError(tr("Choose a folder and a name ending in .gpkg for the labels."))
+    is_new = not path.exists()
+    if is_new:
+        write_layer(path, Layer([], fields, raster.crs().toWkt(), geometry))
+    layers = QgsProject.instance().mapLayers().values()
+    loaded = [each for each in layers if isinstance(each, QgsVectorLayer) and file_of(each) == path]
+    layer = loaded[0] if loaded else open_layer(path, is_new)
+    if any(layer.fields().lookupField(name) < 0 for name in fields):
+        raise UserError(tr("{0} exists and holds other data. Choose another name.").format(path))
+    if is_new:
+        layer.setCrs(raster.crs())
+    return layer if loaded else add_on_top(layer)
+
+
+def writable_copy(layer: QgsVectorLayer, path: Path) -> QgsVectorLayer:
+    options = QgsVectorFileWriter.SaveVectorOptions()
+    options.driverName = "GPKG"
+    # A field of this name would have to be unique.
+    options.layerOptions = ["FID=label_id"]
+    context = QgsProject.instance().transformContext()
+    with staged(path) as draft:
+        code, reason, *_ = QgsVectorFileWriter.writeAsVectorFormatV3(
+            layer, str(draft), context, options
+        )
+        if code != QgsVectorFileWriter.WriterError.NoError:
+            raise UserError(tr("Cannot write {0}: {1}").format(path, reason))
+    copy = open_layer(path, own=True)
+    copy.setCrs(layer.crs())
+    copy.setRenderer(layer.renderer().clone())
+    return add_on_top(copy)
+
+
+def open_layer(path: Path, own: bool) -> QgsVectorLayer:
+    options = QgsVectorLayer.LayerOptions(QgsProject.instance().transformContext())
+    options.skipCrsValidation = True
+    layer = QgsVectorLayer(str(path), path.stem, "ogr", options)
+    if not layer.isValid():
+        raise UserError(tr("{0} exists and holds other data. Choose another name.").format(path))
+    if own:
+        layer.setCustomProperty(OWN, True)
+    return layer
+
+
+def add_on_top(layer: QgsVectorLayer) -> QgsVectorLayer:
+    project = QgsProject.instance()
+    project.addMapLayer(layer, False)
+    project.layerTreeRoot().insertLayer(0, layer)
+    return layer
+
+
+def add_above(layer: QgsRasterLayer, raster: QgsRasterLayer) -> None:
+    """Over the imagery and under the labels."""
+    project = QgsProject.instance()
+    project.addMapLayer(layer, False)
+    node = project.layerTreeRoot().findLayer(raster)
+    group = project.layerTreeRoot() if node is None else node.parent()
+    group.insertLayer(0 if node is None else group.children().index(node), layer).setExpanded(False)

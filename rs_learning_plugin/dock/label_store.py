@@ -1,0 +1,192 @@
+"""Answers written straight to a layer's file, past any edits the user has pending."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Callable
+
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
+    QgsFeature,
+    QgsFeatureRequest,
+    QgsGeometry,
+    QgsProject,
+    QgsVectorDataProvider,
+    QgsVectorLayer,
+    QgsVectorLayerFeatureSource,
+    QgsWkbTypes,
+)
+from qgis.PyQt.QtCore import QObject, pyqtSignal
+
+from ..errors import UserError
+from ..geodata.legend import ClassKey, class_key
+from ..geodata.vectors import Layer
+from ..qgis_layers import plain, to_layer
+from .label_files import is_scratch
+from .messages import tr
+
+_ABLE = QgsVectorDataProvider.Capability
+
+
+@dataclass
+class Change:
+    """One answer, with what it takes to undo it."""
+
+    added: list[int] = field(default_factory=list)
+    before: dict[int, Any] = field(default_factory=dict)
+
+
+def is_writable(layer: QgsVectorLayer) -> bool:
+    """Whether answers would last: a scratch layer takes them, and then vanishes."""
+    able = layer.dataProvider().capabilities()
+    needed = (_ABLE.AddFeatures, _ABLE.ChangeAttributeValues, _ABLE.DeleteFeatures)
+    return all(able & each for each in needed) and not (layer.readOnly() or is_scratch(layer))
+
+
+class LabelStore(QObject):
+    """Geometries come and go in `crs`, the raster's."""
+
+    edited = pyqtSignal()  # by someone else
+    renumbered = pyqtSignal()  # feature ids may now name other features
+
+    def __init__(
+        self, layer: QgsVectorLayer, field: str, crs: QgsCoordinateReferenceSystem, parent: QObject
+    ) -> None:
+        super().__init__(parent)
+        self.layer, self.field, self._crs = layer, field, crs
+        self._column()
+        provider = layer.dataProvider()
+        if provider.storageType() == "GPKG" and is_writable(layer):
+            # The first write changes the file's journal mode, and readers that were opened before
+            # it then find no features. So change it now, and reopen them.
+            provider.enterUpdateMode()
+            provider.reloadData()
+        self._values: dict[int, Any] | None = None
+        for signal in (
+            layer.layerModified,
+            layer.afterCommitChanges,
+            layer.afterRollBack,
+            layer.dataChanged,
+            layer.subsetStringChanged,
+        ):
+            signal.connect(self._on_edit)
+        layer.committedFeaturesRemoved.connect(self.renumbered)
+        layer.dataSourceChanged.connect(self.renumbered)
+
+    def _on_edit(self) -> None:
+        self._values = None
+        self.edited.emit()
+
+    @property
+    def values(self) -> dict[int, Any]:
+        """The field of every feature, by id."""
+        if self._values is None:
+            column = self.layer.fields().lookupField(self.field)
+            request = QgsFeatureRequest().setFlags(QgsFeatureRequest.Flag.NoGeometry)
+            features = self.layer.getFeatures(request.setSubsetOfAttributes([column]))
+            self._values = {f.id(): plain(f[column]) for f in features} if column >= 0 else {}
+        return self._values
+
+    def counts(self) -> Counter[ClassKey | None]:
+        counts: Counter[ClassKey | None] = Counter()
+        for value, count in Counter(self.values.values()).items():
+            counts[class_key(value)] += count
+        return counts
+
+    def reader(self) -> Callable[[], Layer]:
+        """A function that reads all features, pending edits included, from any thread."""
+        source = QgsVectorLayerFeatureSource(self.layer)
+        return partial(to_layer, source, self._crs, QgsProject.instance().transformContext())
+
+    def geometry(self, feature_id: int) -> QgsGeometry:
+        feature = next(self.layer.getFeatures(self._request().setFilterFid(feature_id)), None)
+        return QgsGeometry() if feature is None else feature.geometry()
+
+    def nearest(self, point: QgsGeometry, reach: float) -> int | None:
+        request = self._request().setFilterRect(point.boundingBox().buffered(reach))
+        found = [
+            (each.geometry().distance(point), each.geometry().area(), each.id())
+            for each in self.layer.getFeatures(request)
+        ]
+        return min(found)[2] if found else None
+
+    def _request(self) -> QgsFeatureRequest:
+        context = QgsProject.instance().transformContext()
+        return QgsFeatureRequest().setDestinationCrs(self._crs, context)
+
+    def add(
+        self, shapes: Sequence[QgsGeometry], value: Any, others: Mapping[str, Any] | None = None
+    ) -> Change:
+        provider, column = self._provider(), self._column()
+        transform = QgsCoordinateTransform(self._crs, self.layer.crs(), QgsProject.instance())
+        features = []
+        for shape in map(QgsGeometry, shapes):
+            shape.transform(transform)
+            if QgsWkbTypes.isMultiType(self.layer.wkbType()):
+                shape.convertToMultiType()
+            feature = QgsFeature(provider.fields())
+            feature.setGeometry(shape)
+            feature.setAttribute(column, value)
+            for name, other in (others or {}).items():
+                feature.setAttribute(name, other)
+            features.append(feature)
+        done, features = provider.addFeatures(features)
+        self._finish(done, {each.id(): value for each in features})
+        return Change(added=[each.id() for each in features])
+
+    def set(self, values: Mapping[int, Any]) -> Change:
+        provider, column = self._provider(), self._column()
+        self._check_untouched(list(values))
+        change = Change(before={each: self.values[each] for each in values})
+        done = provider.changeAttributeValues({k: {column: v} for k, v in values.items()})
+        self._finish(done, values)
+        return change
+
+    def revert(self, change: Change) -> None:
+        if change.before:
+            self.set(change.before)
+        if change.added:
+            self._check_untouched(change.added)
+            done = self._provider().deleteFeatures(change.added)
+            self._values = None
+            self._finish(done, {})
+
+    def _column(self) -> int:
+        column = self.layer.dataProvider().fields().lookupField(self.field)
+        if column < 0:
+            text = tr("The file of '{0}' has no field '{1}'. Save your edits, or choose another.")
+            raise UserError(text.format(self.layer.name(), self.field))
+        return column
+
+    def _provider(self) -> QgsVectorDataProvider:
+        provider = self.layer.dataProvider()
+        if not is_writable(self.layer):
+            text = tr("'{0}' is read-only, so nothing was saved. Press Start to go on in a copy.")
+            raise UserError(text.format(self.layer.name()))
+        if provider.transaction() is not None and self.layer.isEditable():
+            # The answer would join the user's transaction, and be rolled back with it.
+            text = tr("'{0}' is being edited in a transaction. Stop editing it, then answer again.")
+            raise UserError(text.format(self.layer.name()))
+        provider.clearErrors()
+        return provider
+
+    def _check_untouched(self, ids: Sequence[int]) -> None:
+        pending = self.layer.editBuffer()
+        if any(each not in self.values for each in ids):
+            raise UserError(tr("That label has been deleted."))
+        if pending and any(each < 0 or pending.isFeatureAttributesChanged(each) for each in ids):
+            raise UserError(tr("You have unsaved edits to that label. Save or discard them first."))
+
+    def _finish(self, done: bool, values: Mapping[int, Any]) -> None:
+        if not done:
+            self._values = None
+            reason = " ".join(self.layer.dataProvider().errors()[-1:])
+            raise UserError(tr("Nothing was saved to '{0}'. {1}").format(self.layer.name(), reason))
+        if self._values is not None:
+            self._values.update(values)
+        self.layer.updateExtents()
+        self.layer.triggerRepaint()

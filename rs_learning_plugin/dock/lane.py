@@ -1,0 +1,132 @@
+"""Background work for the dock: one job at a time, and only the latest request waits."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from importlib import import_module
+from typing import Callable
+
+from qgis.core import QgsApplication
+from qgis.PyQt.QtCore import QObject, Qt, pyqtSignal
+
+from ..errors import Cancelled, UserError
+from ..progress import SILENT, Progress
+from .messages import Messages
+
+Step = Callable[[], object]
+# A job runs off the main thread, and yields what the main thread should then call.
+Job = Callable[[Progress], Iterator[Step]]
+
+# The window's thread gives up Python's lock at every QGIS call. At the usual 5 ms to win it
+# back from a busy job, one key press would take a third of a second.
+_SWITCH_SECONDS = 0.0002
+
+
+class Lane(QObject):
+    changed = pyqtSignal()  # `busy` or `fraction`
+    failed = pyqtSignal(str)
+    _posted = pyqtSignal(object)
+
+    _busy_lanes = 0
+    _usual_switch = sys.getswitchinterval()
+
+    def __init__(self, messages: Messages) -> None:
+        super().__init__()
+        self.fraction = 0.0
+        self._messages = messages
+        self._pool = ThreadPoolExecutor(1, "rs-learning")
+        self._stop: threading.Event | None = None  # of the running job
+        self._waiting: Job | None = None
+        self._posted.connect(self._call, Qt.ConnectionType.QueuedConnection)
+
+    @property
+    def busy(self) -> bool:
+        return self._stop is not None
+
+    def submit(self, job: Job, interrupt: bool = False) -> None:
+        if interrupt:
+            self.cancel()
+        self._waiting = job
+        if not self.busy:
+            self._start_waiting()
+
+    def cancel(self) -> None:
+        """Nothing more is heard from the jobs submitted so far."""
+        self._waiting = None
+        if self._stop is not None:
+            self._stop.set()
+
+    def shut_down(self) -> None:
+        self.cancel()
+        self._pool.shutdown()
+        self._ended()
+
+    def _start_waiting(self) -> None:
+        job, self._waiting = self._waiting, None
+        if job is not None:
+            self._stop, self.fraction = threading.Event(), 0.0
+            self._count_busy(1)
+            self._pool.submit(self._run, job, self._stop)
+        self.changed.emit()
+
+    def _ended(self) -> None:
+        if self.busy:
+            self._stop = None
+            self._count_busy(-1)
+            self._start_waiting()
+
+    @classmethod
+    def _count_busy(cls, change: int) -> None:
+        if cls._busy_lanes == 0:
+            cls._usual_switch = sys.getswitchinterval()
+        cls._busy_lanes += change
+        sys.setswitchinterval(_SWITCH_SECONDS if cls._busy_lanes else cls._usual_switch)
+
+    def _run(self, job: Job, stop: threading.Event) -> None:
+        def post(step: Step) -> None:
+            self._posted.emit(lambda: stop.is_set() or step())
+
+        limit = QgsApplication.maxThreads()
+        progress = Progress(
+            lambda done: (
+                post(partial(self._advance, done)) if done > self.fraction + 0.02 else None
+            ),
+            lambda text: post(partial(self._messages.once, text, False)),
+            lambda text: post(partial(self._messages.once, text, True)),
+            stop.is_set,
+            limit if limit > 0 else SILENT.threads,
+        )
+        try:
+            for step in job(progress):
+                post(step)
+                progress.check()
+        except Cancelled:
+            pass
+        except UserError as error:
+            post(partial(self._messages.once, str(error), True))
+            post(partial(self.failed.emit, str(error)))
+        except Exception as fault:  # noqa: BLE001 - raised again where QGIS reports it
+            post(partial(_raise, fault))
+        finally:
+            self._posted.emit(self._ended)
+
+    def _advance(self, done: float) -> None:
+        self.fraction = done
+        self.changed.emit()
+
+    def _call(self, step: Step) -> None:
+        step()
+
+
+def load_libraries(_: Progress) -> Iterator[Step]:
+    """A job that imports scikit-learn, which takes a second, while the user chooses layers."""
+    import_module("..workflows.labelling", __package__)
+    yield from ()
+
+
+def _raise(fault: Exception) -> None:
+    raise fault

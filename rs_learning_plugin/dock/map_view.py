@@ -1,0 +1,140 @@
+"""The dock's hold on the map canvas: where it looks, the outline, and clicks and strokes."""
+
+from __future__ import annotations
+
+from qgis.core import (
+    Qgis,
+    QgsCsException,
+    QgsGeometry,
+    QgsPointXY,
+    QgsRasterLayer,
+    QgsRectangle,
+)
+from qgis.gui import QgsMapCanvas, QgsMapMouseEvent, QgsMapTool, QgsRubberBand
+from qgis.PyQt import sip
+from qgis.PyQt.QtCore import QPoint, Qt, pyqtSignal
+from qgis.PyQt.QtGui import QColor
+
+from ..geodata.grid import Grid, Window
+
+OUTLINE = QColor("#ffea00")
+_CLICK_PIXELS = 6
+_RING_PIXELS = 34
+
+
+def window_outline(grid: Grid, window: Window) -> QgsGeometry:
+    top, left = window.row, window.col
+    bottom, right = top + window.height, left + window.width
+    xs, ys = grid.to_map([top, top, bottom, bottom], [left, right, right, left])
+    return QgsGeometry.fromPolygonXY([[QgsPointXY(x, y) for x, y in zip(xs, ys)]])
+
+
+def pixel_at(grid: Grid, point: QgsPointXY) -> tuple[int, int] | None:
+    row, col = grid.to_pixel(point.x(), point.y())
+    return (int(row), int(col)) if grid.window.contains(row, col) else None
+
+
+class MapView(QgsMapTool):
+    """A map tool. Geometries come and go in the CRS of `raster`."""
+
+    picked = pyqtSignal(QgsGeometry, float)  # a point or a line, and the reach of a click
+
+    def __init__(self, canvas: QgsMapCanvas) -> None:
+        super().__init__(canvas)
+        self.raster: QgsRasterLayer | None = None
+        self.setCursor(Qt.CursorShape.CrossCursor)
+        self._previous: QgsMapTool | None = None
+        self._path: list[QPoint] = []
+        self._outline, self._ring, self._stroke = self._bands = [self._band() for _ in range(3)]
+        self._ring.setIcon(QgsRubberBand.IconType.ICON_CIRCLE)
+        self._ring.setIconSize(_RING_PIXELS)
+
+    def _band(self) -> QgsRubberBand:
+        band = QgsRubberBand(self.canvas(), Qgis.GeometryType.Line)
+        band.setStrokeColor(OUTLINE)
+        band.setSecondaryStrokeColor(QColor("black"))
+        band.setFillColor(QColor(0, 0, 0, 0))
+        band.setWidth(2)
+        return band
+
+    def take_over(self, active: bool) -> None:
+        """Become the canvas's tool, or hand it back."""
+        canvas = self.canvas()
+        if active and not self.isActive():
+            self._previous = canvas.mapTool()
+            canvas.setMapTool(self)
+        elif not active and self.isActive():
+            canvas.unsetMapTool(self)
+            if self._previous is not None and not sip.isdeleted(self._previous):
+                canvas.setMapTool(self._previous)
+
+    def outline(self, shape: QgsGeometry | None, ring: bool = False) -> None:
+        """A ring around it shows where a single pixel is at any scale."""
+        self._outline.reset()
+        self._ring.reset()
+        if shape is not None and self.raster is not None:
+            self._outline.setToGeometry(shape, self.raster.crs())
+            if ring:
+                self._ring.setToGeometry(shape.centroid(), self.raster.crs())
+
+    def go_to(self, shape: QgsGeometry, widest: float | None = None) -> None:
+        """Centre a shape. Zoom only to fit it, or if a screen pixel spans more than `widest`."""
+        canvas = self.canvas()
+        settings, box = canvas.mapSettings(), shape.boundingBox()
+        target = settings.layerExtentToOutputExtent(self.raster, box)
+        view = canvas.extent()
+        if view.isEmpty() or target.isEmpty():
+            canvas.setExtent(target.buffered(50 * max(target.width(), target.height())))
+        else:
+            factor = 1.0
+            if widest is not None:
+                units = max(target.width(), target.height()) / max(box.width(), box.height())
+                factor = min(1.0, widest * units / canvas.mapUnitsPerPixel())
+            factor = max(factor, 1.2 * target.width() / view.width())
+            view.scale(max(factor, 1.2 * target.height() / view.height()), target.center())
+            canvas.setExtent(view, True)
+        canvas.refresh()
+
+    def visible_window(self, grid: Grid) -> Window:
+        settings = self.canvas().mapSettings()
+        box = settings.outputExtentToLayerExtent(self.raster, settings.visibleExtent())
+        if box.isEmpty() or not box.isFinite():
+            return Window(0, 0, 0, 0)
+        return grid.window_of(box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum())
+
+    def canvasPressEvent(self, event: QgsMapMouseEvent) -> None:
+        if event.button() == Qt.MouseButton.LeftButton:
+            self._path = [QPoint(event.pixelPoint())]
+
+    def canvasMoveEvent(self, event: QgsMapMouseEvent) -> None:
+        if self._path and (event.pixelPoint() - self._path[-1]).manhattanLength() > _CLICK_PIXELS:
+            self._path.append(QPoint(event.pixelPoint()))
+            line = [self.toMapCoordinates(each) for each in self._path]
+            self._stroke.setToGeometry(QgsGeometry.fromPolylineXY(line), None)
+
+    def canvasReleaseEvent(self, event: QgsMapMouseEvent) -> None:
+        self.canvasMoveEvent(event)
+        path, self._path = self._path, []
+        self._stroke.reset()
+        if not path or self.raster is None:
+            return
+        try:
+            beside = self.toLayerCoordinates(self.raster, path[0] + QPoint(_CLICK_PIXELS, 0))
+            points = [self.toLayerCoordinates(self.raster, each) for each in path]
+        except QgsCsException:  # off the edge of the projection, so off the raster
+            return
+        dragged = len(points) > 1
+        shape = QgsGeometry.fromPolylineXY(points) if dragged else QgsGeometry.fromPointXY(*points)
+        self.picked.emit(shape, beside.distance(points[0]))
+
+    def shut_down(self) -> None:
+        self.take_over(False)
+        for band in self._bands:
+            self.canvas().scene().removeItem(band)
+        self.deleteLater()
+
+
+def square_around(shape: QgsGeometry, least: float) -> QgsRectangle:
+    box = shape.boundingBox()
+    side = max(least, 1.1 * box.width(), 1.1 * box.height())
+    return QgsRectangle.fromCenterAndSize(box.center(), side, side)

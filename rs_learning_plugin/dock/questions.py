@@ -1,0 +1,150 @@
+"""The line of things to label, and the way back through the answers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from qgis.core import Qgis, QgsGeometry
+
+from ..geodata.grid import Grid, Window
+from .label_store import Change, LabelStore
+from .map_view import pixel_at, window_outline
+
+SUGGESTED, PICKED, DOUBTED = "suggested", "picked", "doubted"
+# The pixels of one stroke are much alike; more would only outweigh the other labels.
+_STROKE_POINTS = 8
+
+
+@dataclass(eq=False)
+class Question:
+    store: LabelStore
+    outline: QgsGeometry  # what is shown; like `shapes`, in the raster's CRS
+    pixel: tuple[int, int]
+    shapes: list[QgsGeometry] = field(default_factory=list)  # what a first answer stores
+    ids: list[int] = field(default_factory=list)  # the features that hold its answer
+    origin: str = SUGGESTED
+    note: str = ""
+    others: dict[str, Any] = field(default_factory=dict)  # further fields of a first answer
+
+    @property
+    def value(self) -> Any:
+        return self.store.values.get(self.ids[0]) if self.ids else None
+
+
+def pixel_question(store: LabelStore, grid: Grid, pixel: tuple[int, int], origin: str) -> Question:
+    outline = window_outline(grid, Window(*pixel, 1, 1))
+    kind, centre = store.layer.geometryType(), outline.centroid()
+    shape = outline if kind == Qgis.GeometryType.Polygon else centre
+    if kind == Qgis.GeometryType.Line:
+        beside = centre.asPoint().project(grid.pixel_size / 10, 90)
+        shape = QgsGeometry.fromPolylineXY([centre.asPoint(), beside])
+    return Question(store, outline, pixel, [shape], origin=origin)
+
+
+def feature_question(
+    store: LabelStore, grid: Grid, feature_id: int, origin: str
+) -> Question | None:
+    """None if the feature is gone or off the raster."""
+    shape = store.geometry(feature_id)
+    inner = shape.pointOnSurface()
+    pixel = None if inner.isEmpty() else pixel_at(grid, inner.asPoint())
+    if pixel is None:
+        return None
+    if shape.type() == Qgis.GeometryType.Point and shape.constGet().nCoordinates() == 1:
+        shape = window_outline(grid, Window(*pixel, 1, 1))
+    return Question(store, shape, pixel, ids=[feature_id], origin=origin)
+
+
+def stroke_question(store: LabelStore, grid: Grid, line: QgsGeometry) -> Question | None:
+    """A stroke in the form that the layer can hold: points along it, itself, or its area."""
+    length = line.length()
+    places = [line.interpolate(length * (n + 0.5) / _STROKE_POINTS) for n in range(_STROKE_POINTS)]
+    pixels = list(dict.fromkeys(filter(None, (pixel_at(grid, each.asPoint()) for each in places))))
+    if not pixels:
+        return None
+    kind, points = store.layer.geometryType(), line.asPolyline()
+    outline, shapes = line, [line]
+    if kind == Qgis.GeometryType.Point:
+        squares = [window_outline(grid, Window(*pixel, 1, 1)) for pixel in pixels]
+        outline, shapes = QgsGeometry.collectGeometry(squares), [s.centroid() for s in squares]
+    elif kind == Qgis.GeometryType.Polygon:
+        closed = len(points) > 3 and points[0].distance(points[-1]) < length / 4
+        area = QgsGeometry.fromPolygonXY([points]).makeValid() if closed else line
+        outline = area.buffer(grid.pixel_size / 2, 2)
+        shapes = outline.asGeometryCollection()
+    return Question(store, outline, pixels[len(pixels) // 2], shapes, origin=PICKED)
+
+
+class Questions:
+    """The first of `waiting` is on show. A failed write raises, and leaves it there."""
+
+    def __init__(self) -> None:
+        self.waiting: list[Question] = []
+        self.passed: list[Question] = []
+        self._changes: list[tuple[Question, Change]] = []
+
+    @property
+    def current(self) -> Question | None:
+        return self.waiting[0] if self.waiting else None
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._changes)
+
+    def answer(self, value: Any) -> None:
+        question = self.waiting[0]
+        if question.ids:
+            change = question.store.set(dict.fromkeys(question.ids, value))
+        else:
+            change = question.store.add(question.shapes, value, question.others)
+            question.ids = change.added
+        self._changes.append((question, change))
+        self.passed.append(self.waiting.pop(0))
+
+    def skip(self) -> None:
+        """A new suggestion is stored without a class, so that it is never suggested again."""
+        question = self.waiting[0]
+        if question.ids:
+            self.passed.append(self.waiting.pop(0))
+        elif question.origin == SUGGESTED:
+            self.answer(None)
+        else:
+            self.waiting.pop(0)
+
+    def back(self) -> None:
+        self.waiting.insert(0, self.passed.pop())
+
+    def undo(self) -> None:
+        question, change = self._changes[-1]
+        question.store.revert(change)
+        self._changes.pop()
+        if change.added:
+            question.ids = []
+        self.passed = [each for each in self.passed if each is not question]
+        self.waiting = [question, *(each for each in self.waiting if each is not question)]
+
+    def put_first(self, questions: Sequence[Question]) -> None:
+        """A click that was never answered gives way, and so does the same question further on."""
+        self.drop_pick()
+        places = {(each.store, each.pixel) for each in questions}
+        later = [each for each in self.waiting if (each.store, each.pixel) not in places]
+        self.waiting = [*questions, *later]
+
+    def drop_pick(self) -> None:
+        if self.waiting and self.waiting[0].origin == PICKED:
+            self.waiting.pop(0)
+
+    def replace_suggestions(self, questions: Sequence[Question]) -> None:
+        """The one on show stays: the user's finger may already be on its way to a key."""
+        kept = [q for q in self.waiting if q is self.current or q.ids or q.origin != SUGGESTED]
+        known = {each.pixel for each in (*kept, *self.passed)}
+        self.waiting = kept + [each for each in questions if each.pixel not in known]
+
+    def open_suggestions(self) -> list[Question]:
+        return [each for each in self.waiting if each.origin == SUGGESTED and not each.ids]
+
+    def forget_answers(self) -> None:
+        self.waiting = [each for each in self.waiting if not each.ids]
+        self.passed, self._changes = [], []

@@ -1,0 +1,72 @@
+"""What the dock keeps in the project. The labels themselves are in their layers' files."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from qgis.core import QgsProject
+
+from ..errors import UserError
+from .messages import tr
+
+VERSION = 1
+LAND_COVER, OBJECTS = "landcover", "objects"
+_SCOPE, _KEY, _OPEN_KEY = "rs_learning", "dock", "dock_open"
+
+
+@dataclass
+class State:
+    """Layers are named by their ids. A release may add fields, but never changes one's meaning."""
+
+    mode: str = LAND_COVER
+    raster: str = ""
+    labels: str = ""
+    class_field: str = "class"
+    method: str = ""  # empty for the default
+    strategy: str = ""
+    batch: int = 10
+    source_raster: str = ""  # another image to start from, and its labels
+    source_labels: str = ""
+    source_field: str = ""
+    curve: list[list[Any]] = field(default_factory=list)
+    checked: list[list[int]] = field(default_factory=list)  # doubted pixels that were looked at
+    hidden: list[str] = field(default_factory=lambda: ["uncertainty"])  # live layers switched off
+    class_map: str = ""
+    validation: str = ""
+    validation_skipped: list[int] = field(default_factory=list)
+    regions: str = ""  # in objects mode, the answered tiles; `labels` holds the clicks
+    object_size: float = 0.0
+
+
+def read(project: QgsProject) -> State:
+    text = project.readEntry(_SCOPE, _KEY)[0]
+    if not text:
+        return State()
+    try:
+        stored = json.loads(text)
+        newer = stored["version"] > VERSION
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            tr("The labelling settings in this project are damaged. Choose the layers again.")
+        ) from error
+    if newer:
+        raise UserError(
+            tr("A newer RS Learning saved this project. Update it, or choose the layers again.")
+        )
+    kinds = {name: type(value) for name, value in asdict(State()).items()}
+    return State(**{k: v for k, v in stored.items() if type(v) is kinds.get(k)})
+
+
+def write(project: QgsProject, state: State) -> None:
+    project.writeEntry(_SCOPE, _KEY, json.dumps({"version": VERSION, **asdict(state)}))
+
+
+def was_open(project: QgsProject) -> bool:
+    return bool(project.readNumEntry(_SCOPE, _OPEN_KEY)[0])
+
+
+def set_open(project: QgsProject, is_open: bool) -> None:
+    if is_open != was_open(project):
+        project.writeEntry(_SCOPE, _OPEN_KEY, int(is_open))

@@ -1,0 +1,102 @@
+"""Retraining in the background, after every answer."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Callable
+
+from qgis.core import QgsRasterLayer
+from qgis.PyQt.QtCore import QObject, pyqtSignal
+
+from ..active.strategies import DEFAULT_STRATEGY, STRATEGIES
+from ..classification.methods import DEFAULT_METHOD, METHODS
+from ..geodata.legend import ClassStyle
+from ..geodata.vectors import Layer
+from ..progress import Progress
+from ..qgis_layers import to_raster
+from .classes import Classes
+from .desk import Desk
+from .label_store import LabelStore
+from .lane import Lane, Step
+from .state import State
+
+if TYPE_CHECKING:
+    from ..workflows.labelling import Session
+
+# An image this slow to sample is slower still to read under hundreds of labels.
+_SLOW_SECONDS = 0.8
+_MANY_LABELS = 50
+
+
+def method_of(state: State) -> str:
+    return state.method if state.method in METHODS else DEFAULT_METHOD
+
+
+def strategy_of(state: State) -> str:
+    return state.strategy if state.strategy in STRATEGIES else DEFAULT_STRATEGY
+
+
+@dataclass(frozen=True)
+class _Request:
+    """All that a job needs, taken while on the main thread."""
+
+    labels: Callable[[], Layer]
+    others: list[Callable[[], Layer]]
+    styles: dict[Any, ClassStyle]
+    waiting: Sequence[tuple[int, int]]
+    state: State
+    number: int
+
+
+class Trainer(QObject):
+    suggested = pyqtSignal(object, int)  # pixels, and the number of the request; 0 if untrained
+    reviewed = pyqtSignal(object)  # a Review, or None while there is no model
+
+    def __init__(
+        self, desk: Desk, raster: QgsRasterLayer, store: LabelStore, classes: Classes
+    ) -> None:
+        super().__init__(store)
+        self._desk, self._store, self._classes = desk, store, classes
+        self._raster = to_raster(raster)
+        self._session: Session | None = None
+        self._trained = False
+        self.requests = 0
+        self.off_limits: LabelStore | None = None  # validation points, which must never train
+        self.lane = Lane(desk.messages)
+
+    def retrain(self, waiting: Sequence[tuple[int, int]], urgent: bool) -> None:
+        """Only an `urgent` request interrupts, or a fast labeller would never see a result."""
+        self.requests += 1
+        request = _Request(
+            self._store.reader(),
+            [] if self.off_limits is None else [self.off_limits.reader()],
+            self._classes.styles(),
+            waiting,
+            State(**vars(self._desk.state)),
+            self.requests,
+        )
+        self.lane.submit(partial(self._work, request), interrupt=urgent and self._trained)
+
+    def _work(self, request: _Request, progress: Progress) -> Iterator[Step]:
+        from ..workflows.labelling import Session
+
+        state, labels = request.state, request.labels()
+        taken = [*(read() for read in request.others), labels]
+        if self._session is None:
+            started = time.monotonic()
+            self._session = Session(self._raster, state.curve, progress.part(0, 0.5))
+            progress = progress.part(0.5, 1)
+            if time.monotonic() - started > _SLOW_SECONDS and len(labels.features) > _MANY_LABELS:
+                yield self._announce(self._session.first_look(taken, state.batch), 0)
+        session = self._session
+        session.train(labels, state.class_field, request.styles, method_of(state), progress)
+        self._trained = True
+        batch = session.suggest(taken, request.waiting, state.batch, strategy_of(state), progress)
+        yield self._announce(batch, request.number)
+        yield partial(self.reviewed.emit, session.review())
+
+    def _announce(self, batch: Sequence[Any], number: int) -> Step:
+        return partial(self.suggested.emit, [(each.row, each.col) for each in batch], number)

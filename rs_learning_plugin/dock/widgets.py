@@ -1,0 +1,119 @@
+"""Small parts that every page uses. All of them fit a dock 300 pixels wide."""
+
+from __future__ import annotations
+
+import html
+from typing import Callable
+
+from qgis.core import Qgis, QgsApplication
+from qgis.gui import QgsFileWidget, QgsMapLayerComboBox
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtWidgets import (
+    QComboBox,
+    QHBoxLayout,
+    QLabel,
+    QProgressBar,
+    QPushButton,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
+
+from .lane import Lane
+
+
+def text_label(text: str = "", bold: bool = False) -> QLabel:
+    """Plain text, whatever a class is called."""
+    label = QLabel(text)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setWordWrap(True)
+    label.setMinimumWidth(1)
+    if bold:
+        font = label.font()
+        font.setBold(True)
+        label.setFont(font)
+    return label
+
+
+def tip(text: str) -> str:
+    return f"<p>{html.escape(text)}</p>" if text else ""
+
+
+def button(text: str, action: Callable[[], object], help: str = "", icon: str = "") -> QPushButton:
+    result = QPushButton(text)
+    result.setToolTip(tip(help))
+    result.setMinimumWidth(1)
+    if icon:
+        result.setIcon(QgsApplication.getThemeIcon(icon))
+    result.clicked.connect(lambda: action())
+    return result
+
+
+def row(*widgets: QWidget, into: QWidget | None = None) -> QWidget:
+    box = QWidget() if into is None else into
+    layout = QHBoxLayout(box)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for widget in widgets:
+        layout.addWidget(widget)
+    return box
+
+
+def column(*widgets: QWidget, into: QWidget | None = None) -> QWidget:
+    """Given a page to go `into`, the widgets get a margin and keep to its top."""
+    box = QWidget() if into is None else into
+    layout = QVBoxLayout(box)
+    layout.setContentsMargins(*[0 if into is None else 6] * 4)
+    layout.setSpacing(4)
+    for widget in widgets:
+        layout.addWidget(widget)
+    if into is not None:
+        layout.addStretch()
+    return box
+
+
+def titled(title: str, *widgets: QWidget) -> QWidget:
+    return column(text_label(title), *widgets)
+
+
+def narrow(combo: QComboBox) -> QComboBox:
+    """A long entry must not widen the dock."""
+    combo.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    combo.setMinimumContentsLength(6)
+    return combo
+
+
+def layer_combo(raster: bool, empty: str = "") -> QgsMapLayerComboBox:
+    combo = QgsMapLayerComboBox()
+    combo.setFilters(Qgis.LayerFilter.RasterLayer if raster else Qgis.LayerFilter.HasGeometry)
+    if empty:
+        combo.setAllowEmptyLayer(True, empty)
+        combo.setLayer(None)
+    return narrow(combo)
+
+
+def file_chooser(kinds: str, confirm: bool = True) -> QgsFileWidget:
+    chooser = QgsFileWidget()
+    chooser.setStorageMode(QgsFileWidget.StorageMode.SaveFile)
+    chooser.setFilter(kinds)
+    chooser.setConfirmOverwrite(confirm)
+    return chooser
+
+
+class LaneBar(QProgressBar):
+    """A thin line that shows while a lane works, and keeps its place while it does not."""
+
+    def __init__(self, lane: Lane) -> None:
+        super().__init__()
+        self._lane = lane
+        self.setTextVisible(False)
+        self.setFixedHeight(4)
+        policy = QSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        policy.setRetainSizeWhenHidden(True)
+        self.setSizePolicy(policy)
+        lane.changed.connect(self._follow)
+        self.hide()
+
+    def _follow(self) -> None:
+        self.setValue(max(5, round(100 * self._lane.fraction)))
+        self.setVisible(self._lane.busy)
