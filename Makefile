@@ -1,9 +1,9 @@
 # Every target creates the QGIS environment in $(ENV) first, if it is not there.
-ENV ?= $(CURDIR)/.env
+ENV ?= .env
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 READY = $(ENV)/.ready
 # conda turns on downloads of datum grids, which nothing here needs.
-RUN = "$(CONDA)" run $(if $(filter %/conda,$(CONDA)),--no-capture-output) -p "$(ENV)" \
+RUN = "$(CONDA)" run $(if $(filter %/conda,$(CONDA)),--no-capture-output) -p "$(abspath $(ENV))" \
 	env QT_QPA_PLATFORM=offscreen PROJ_NETWORK=OFF
 
 .PHONY: env test lint zip install demo bench
@@ -12,7 +12,7 @@ env: $(READY)
 
 $(READY): environment.yml
 	@test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first."; exit 1; }
-	"$(CONDA)" env $(if $(wildcard $(ENV)/conda-meta),update,create -y) -q -p "$(ENV)" -f environment.yml
+	"$(CONDA)" env $(if $(wildcard $(ENV)/conda-meta),update,create -y) -q -p "$(abspath $(ENV))" -f environment.yml
 	touch "$@"
 
 test: env
