@@ -57,7 +57,10 @@ class AdaptClassifier(LandCoverAlgorithm):
             count=call.integer("COUNT"),
             method=call.choice("METHOD"),
             features=call.choice("FEATURES"),
-            styles=call.class_styles("SOURCE_LABELS", field),
+            styles={
+                **call.class_styles("SOURCE_LABELS", field),
+                **call.class_styles("LABELS", call.text("CLASS_FIELD") or field),
+            },
             keep_labels=call.flag("KEEP_LABELS"),
             seed=call.integer("SEED"),
             progress=call.progress,

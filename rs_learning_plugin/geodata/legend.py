@@ -128,7 +128,9 @@ class Legend:
                 number = each.label if isinstance(each.label, int) else free
                 if number in used:
                     raise UserError(f"The class value {number} clashes with a named class's id.")
-                classes.append(replace(each, id=number, colour=default_colour(len(classes))))
+                is_taken = each.colour in {known.colour for known in classes}
+                colour = default_colour(len(classes)) if is_taken else each.colour
+                classes.append(replace(each, id=number, colour=colour))
         if len(classes) > MAX_CLASSES:
             raise UserError(f"Together the labels have more than {MAX_CLASSES} classes.")
         return Legend(tuple(sorted(classes, key=lambda each: each.id)))

@@ -97,7 +97,7 @@ def adapt_classifier(
     inputs = [*raster.files, *other.files, source_layer.path, layer.path if layer else None]
     check_map_outputs(output, confidence, model_file, inputs)
     field = class_field or source_field
-    marked = label_pixels(layer, field, raster.grid, None, seed, progress) if layer else None
+    marked = label_pixels(layer, field, raster.grid, styles, seed, progress) if layer else None
     sample = ImageSample(raster, features, seed=seed, progress=progress.part(0, 0.1))
     theirs = source_labels(
         sample, other, source_layer, source_field, styles, progress.part(0.1, 0.2)
