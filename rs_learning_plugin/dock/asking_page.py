@@ -44,6 +44,16 @@ class AskingPage(QWidget):
         self.moves = row(self.skip_button, self.back_button, self.undo_button)
         for each in (self.skip_button, self.back_button, self.undo_button):
             each.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        help = tr("While this is on, clicks on the map label. Hold the space bar to pan.")
+        self.pick_button = button(tr("Label on the map"), self._toggle_tool, help, "mActionAdd.svg")
+        self.pick_button.setCheckable(True)
+        desk.iface.mapCanvas().mapToolSet.connect(self._follow_tool)
+
+    def _toggle_tool(self) -> None:
+        self.desk.view.take_over(self.pick_button.isChecked())
+
+    def _follow_tool(self) -> None:
+        self.pick_button.setChecked(self.desk.iface.mapCanvas().mapTool() is self.desk.view)
 
     def describe(self) -> None:
         """Bring the texts and charts up to date."""
@@ -52,7 +62,7 @@ class AskingPage(QWidget):
     def labels_changed(self) -> None:
         """An answer was stored or taken back, and the next question is not yet shown."""
 
-    def pick(self, shape: QgsGeometry, reach: float) -> None:
+    def pick(self, shape: QgsGeometry, reach: float, button: Qt.MouseButton) -> None:
         """The user clicked or drew on the map."""
 
     def bindings(self) -> dict[str, Callable[[], object]]:
@@ -73,12 +83,12 @@ class AskingPage(QWidget):
         self.close_up.shut_down()
 
     def answer(self, value: Any) -> None:
-        self._pass_on(lambda: self.questions.answer(value))
+        self.pass_on(lambda: self.questions.answer(value))
 
     def skip(self) -> None:
-        self._pass_on(self.questions.skip)
+        self.pass_on(self.questions.skip)
 
-    def _pass_on(self, step: Callable[[], None]) -> None:
+    def pass_on(self, step: Callable[[], None]) -> None:
         question = self.questions.current
         if question is not None:
             with self.desk.messages.reporting():

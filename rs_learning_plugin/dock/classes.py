@@ -88,6 +88,11 @@ class Classes(QObject):
     def adopt(self, others: Sequence[LabelClass]) -> None:
         """Take over another layer's classes, with their values."""
         new = [each for each in others if self.find(each.value) is None]
+        numeric = self._store.layer.fields().field(self._store.field).isNumeric()
+        if numeric and not all(isinstance(each.key, int) for each in new):
+            raise UserError(
+                tr("The other image's classes are names, and this class field holds numbers.")
+            )
         if new:
             self._write([*self.all, *new])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from qgis.core import QgsGeometry, QgsProject
+from qgis.core import QgsGeometry, QgsProject, QgsRasterLayer
 from qgis.gui import QgisInterface, QgsDockWidget
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt, QTimer
@@ -22,6 +22,9 @@ from .lane import Lane, load_libraries
 from .live_layers import remove_live_layers
 from .map_view import MapView
 from .messages import Messages, tr
+from .object_labels import ObjectLabels
+from .objects_finish_page import ObjectsFinishPage
+from .objects_page import ObjectsPage
 from .runner import Runner
 from .start_page import StartPage
 from .validate_page import ValidatePage
@@ -69,7 +72,7 @@ class RsLearningDock(QgsDockWidget):
         self.job = row(self._job_bar, button(tr("Cancel"), self.desk.runner.cancel))
         panel = column(self.tabs, self.job)
         panel.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
-        panel.setMinimumWidth(16 * self.fontMetrics().height())
+        panel.setMinimumWidth(260)
         self.job.hide()
         self.setWidget(panel)
 
@@ -90,9 +93,7 @@ class RsLearningDock(QgsDockWidget):
         desk.view.raster = raster = desk.layer(desk.state.raster)
         self._work = QWidget(self, visible=False)
         try:
-            labels = desk.layer(desk.state.labels)
-            store = LabelStore(labels, desk.state.class_field, raster.crs(), self._work)
-            self._add_pages(store)
+            self._add_pages(raster, self._work)
         except UserError as error:
             self.end()
             desk.messages.error(str(error))
@@ -107,10 +108,18 @@ class RsLearningDock(QgsDockWidget):
         self.tabs.setCurrentIndex(LABEL)
         self._note_open()
 
-    def _add_pages(self, store: LabelStore) -> None:
+    def _add_pages(self, raster: QgsRasterLayer, owner: QWidget) -> None:
         desk, pages = self.desk, self.pages
-        pages[LABEL] = LabelPage(desk, desk.view.raster, store)
-        pages[FINISH] = FinishPage(desk, desk.view.raster, store)
+        if desk.state.mode == state.OBJECTS:
+            labels = ObjectLabels(desk, raster, owner)
+            pages[LABEL] = ObjectsPage(desk, raster, labels)
+            pages[FINISH] = ObjectsFinishPage(desk, raster, labels)
+            return
+        store = LabelStore(
+            desk.layer(desk.state.labels), desk.state.class_field, raster.crs(), owner
+        )
+        pages[LABEL] = LabelPage(desk, raster, store)
+        pages[FINISH] = FinishPage(desk, raster, store)
         pages[VALIDATE] = ValidatePage(desk, pages[LABEL], pages[FINISH])
 
     def end(self, tidy: bool = True) -> None:
@@ -144,7 +153,7 @@ class RsLearningDock(QgsDockWidget):
         now = self.desk.state
         if self.desk.runner.uses(ids):
             self.desk.runner.shut_down()
-        if self.pages and {now.raster, now.labels, now.regions, now.source_raster} & set(ids):
+        if self.pages and now.layers_in_use() & set(ids):
             self.end(tidy=False)
             if now.labels in ids:
                 self.start_page.labels.layers.setLayer(None)
@@ -178,10 +187,10 @@ class RsLearningDock(QgsDockWidget):
         page = self._asking()
         return {} if page is None else page.bindings()
 
-    def _picked(self, shape: QgsGeometry, reach: float) -> None:
+    def _picked(self, shape: QgsGeometry, reach: float, button: Qt.MouseButton) -> None:
         if (page := self._asking()) is not None:
             with self.desk.messages.reporting():
-                page.pick(shape, reach)
+                page.pick(shape, reach, button)
 
     def _take_keys(self) -> None:
         self.widget().setFocus()

@@ -88,7 +88,13 @@ class FinishPage(QWidget):
             "CLASS_FIELD": self._store.field,
             "METHOD": method_of(self._desk.state),
         }
-        self._desk.runner.run("classify", {**parameters, **outputs}, then)
+        state, algorithm = self._desk.state, "classify"
+        if state.source_labels:
+            algorithm = "adaptclassifier"
+            parameters["SOURCE"] = self._desk.layer(state.source_raster)
+            parameters["SOURCE_LABELS"] = self._desk.layer(state.source_labels)
+            parameters["SOURCE_CLASS_FIELD"] = state.source_field
+        self._desk.runner.run(algorithm, {**parameters, **outputs}, then)
 
     def _mapped(self, then: Callable[[QgsRasterLayer], None] | None, results: Results) -> None:
         if results.get("OUTPUT_CONFIDENCE"):

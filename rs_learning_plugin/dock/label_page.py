@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import numpy as np
 from qgis.core import Qgis, QgsGeometry, QgsRasterLayer
-from qgis.PyQt.QtCore import QTimer
+from qgis.PyQt.QtCore import Qt, QTimer
 
 from ..geodata.legend import class_key
 from . import keys
@@ -29,7 +29,7 @@ from .questions import (
     stroke_question,
 )
 from .trainer import Trainer
-from .widgets import LaneBar, button, column
+from .widgets import LaneBar, column
 
 if TYPE_CHECKING:
     from ..workflows.labelling import Review, Suspect
@@ -49,9 +49,6 @@ class LabelPage(PixelPage):
         self._spare: list[tuple[int, int]] = []
         self.awaited: int | None = None  # the request that will bring the next batch
         self._problem = ""
-        help = tr("Click a pixel or drag across several, then press a class's key.")
-        self.pick_button = button(tr("Label on the map"), self._toggle_tool, help, "mActionAdd.svg")
-        self.pick_button.setCheckable(True)
         column(
             self.heading,
             self.pictures,
@@ -64,11 +61,12 @@ class LabelPage(PixelPage):
             self.insight,
             into=self,
         )
+        if self.trainer.source is not None:
+            self.classes.adopt(self.trainer.source.classes)
         self.insight.show_curve(desk.state.curve)
         self.trainer.suggested.connect(self._suggested)
         self.trainer.reviewed.connect(self._reviewed)
         self.trainer.lane.failed.connect(self._failed)
-        desk.iface.mapCanvas().mapToolSet.connect(self._follow_tool)
         self._after_edit = QTimer(self, singleShot=True, interval=_EDIT_PAUSE_MS)
         self._after_edit.timeout.connect(self._edited)
         store.edited.connect(self._after_edit.start)
@@ -95,13 +93,7 @@ class LabelPage(PixelPage):
         self.live.shut_down()
         self.trainer.lane.shut_down()
 
-    def _toggle_tool(self) -> None:
-        self.desk.view.take_over(self.pick_button.isChecked())
-
-    def _follow_tool(self) -> None:
-        self.pick_button.setChecked(self.desk.iface.mapCanvas().mapTool() is self.desk.view)
-
-    def pick(self, shape: QgsGeometry, reach: float) -> None:
+    def pick(self, shape: QgsGeometry, reach: float, button: Qt.MouseButton) -> None:
         question: Question | None = None
         if shape.type() == Qgis.GeometryType.Line:
             question = stroke_question(self.store, self.grid, shape)

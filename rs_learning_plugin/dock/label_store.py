@@ -38,6 +38,7 @@ class Change:
 
     added: list[int] = field(default_factory=list)
     before: dict[int, Any] = field(default_factory=dict)
+    deleted: list[QgsFeature] = field(default_factory=list)
 
 
 def is_writable(layer: QgsVectorLayer) -> bool:
@@ -47,8 +48,14 @@ def is_writable(layer: QgsVectorLayer) -> bool:
     return all(able & each for each in needed) and not (layer.readOnly() or is_scratch(layer))
 
 
+def reader_of(layer: QgsVectorLayer, crs: QgsCoordinateReferenceSystem) -> Callable[[], Layer]:
+    """A function that reads all features, pending edits included, from any thread."""
+    source = QgsVectorLayerFeatureSource(layer)
+    return partial(to_layer, source, crs, QgsProject.instance().transformContext())
+
+
 class LabelStore(QObject):
-    """Geometries come and go in `crs`, the raster's."""
+    """Geometries come and go in `crs`, the raster's. With no `field`, a feature is the answer."""
 
     edited = pyqtSignal()  # by someone else
     renumbered = pyqtSignal()  # feature ids may now name other features
@@ -87,8 +94,8 @@ class LabelStore(QObject):
         if self._values is None:
             column = self.layer.fields().lookupField(self.field)
             request = QgsFeatureRequest().setFlags(QgsFeatureRequest.Flag.NoGeometry)
-            features = self.layer.getFeatures(request.setSubsetOfAttributes([column]))
-            self._values = {f.id(): plain(f[column]) for f in features} if column >= 0 else {}
+            features = self.layer.getFeatures(request.setSubsetOfAttributes([max(column, 0)]))
+            self._values = {f.id(): plain(f[column]) if column >= 0 else None for f in features}
         return self._values
 
     def counts(self) -> Counter[ClassKey | None]:
@@ -98,9 +105,7 @@ class LabelStore(QObject):
         return counts
 
     def reader(self) -> Callable[[], Layer]:
-        """A function that reads all features, pending edits included, from any thread."""
-        source = QgsVectorLayerFeatureSource(self.layer)
-        return partial(to_layer, source, self._crs, QgsProject.instance().transformContext())
+        return reader_of(self.layer, self._crs)
 
     def geometry(self, feature_id: int) -> QgsGeometry:
         feature = next(self.layer.getFeatures(self._request().setFilterFid(feature_id)), None)
@@ -130,7 +135,8 @@ class LabelStore(QObject):
                 shape.convertToMultiType()
             feature = QgsFeature(provider.fields())
             feature.setGeometry(shape)
-            feature.setAttribute(column, value)
+            if self.field:
+                feature.setAttribute(column, value)
             for name, other in (others or {}).items():
                 feature.setAttribute(name, other)
             features.append(feature)
@@ -146,18 +152,27 @@ class LabelStore(QObject):
         self._finish(done, values)
         return change
 
+    def delete(self, ids: list[int]) -> Change:
+        """Some formats renumber the features after a deleted one; a GeoPackage does not."""
+        provider = self._provider()
+        self._check_untouched(ids)
+        change = Change(deleted=list(provider.getFeatures(QgsFeatureRequest().setFilterFids(ids))))
+        self._values = None
+        self._finish(provider.deleteFeatures(ids), {})
+        return change
+
     def revert(self, change: Change) -> None:
         if change.before:
             self.set(change.before)
         if change.added:
-            self._check_untouched(change.added)
-            done = self._provider().deleteFeatures(change.added)
+            self.delete(change.added)
+        if change.deleted:
             self._values = None
-            self._finish(done, {})
+            self._finish(self._provider().addFeatures(change.deleted)[0], {})
 
     def _column(self) -> int:
         column = self.layer.dataProvider().fields().lookupField(self.field)
-        if column < 0:
+        if column < 0 and self.field:
             text = tr("The file of '{0}' has no field '{1}'. Save your edits, or choose another.")
             raise UserError(text.format(self.layer.name(), self.field))
         return column

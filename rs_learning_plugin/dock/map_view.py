@@ -37,7 +37,9 @@ def pixel_at(grid: Grid, point: QgsPointXY) -> tuple[int, int] | None:
 class MapView(QgsMapTool):
     """A map tool. Geometries come and go in the CRS of `raster`."""
 
-    picked = pyqtSignal(QgsGeometry, float)  # a point or a line, and the reach of a click
+    picked = pyqtSignal(
+        QgsGeometry, float, object
+    )  # a point or a line, a click's reach, the button
 
     def __init__(self, canvas: QgsMapCanvas) -> None:
         super().__init__(canvas)
@@ -95,6 +97,12 @@ class MapView(QgsMapTool):
             canvas.setExtent(view, True)
         canvas.refresh()
 
+    def pan_along(self, line: QgsGeometry) -> None:
+        canvas, points = self.canvas(), line.asPolyline()
+        start, end = (self.toMapCoordinates(self.raster, each) for each in (points[0], points[-1]))
+        canvas.setCenter(canvas.center() + (start - end))
+        canvas.refresh()
+
     def visible_window(self, grid: Grid) -> Window:
         settings = self.canvas().mapSettings()
         box = settings.outputExtentToLayerExtent(self.raster, settings.visibleExtent())
@@ -103,7 +111,7 @@ class MapView(QgsMapTool):
         return grid.window_of(box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum())
 
     def canvasPressEvent(self, event: QgsMapMouseEvent) -> None:
-        if event.button() == Qt.MouseButton.LeftButton:
+        if event.button() in (Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton):
             self._path = [QPoint(event.pixelPoint())]
 
     def canvasMoveEvent(self, event: QgsMapMouseEvent) -> None:
@@ -125,7 +133,7 @@ class MapView(QgsMapTool):
             return
         dragged = len(points) > 1
         shape = QgsGeometry.fromPolylineXY(points) if dragged else QgsGeometry.fromPointXY(*points)
-        self.picked.emit(shape, beside.distance(points[0]))
+        self.picked.emit(shape, beside.distance(points[0]), event.button())
 
     def shut_down(self) -> None:
         self.take_over(False)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from qgis.core import Qgis, QgsGeometry
 
+from ..errors import UserError
 from ..geodata.grid import Grid, Window
 from .label_store import Change, LabelStore
 from .map_view import pixel_at, window_outline
 
-SUGGESTED, PICKED, DOUBTED = "suggested", "picked", "doubted"
+SUGGESTED, PICKED, DOUBTED, BOX = "suggested", "picked", "doubted", "box"
 # The pixels of one stroke are much alike; more would only outweigh the other labels.
 _STROKE_POINTS = 8
 
@@ -26,7 +27,6 @@ class Question:
     ids: list[int] = field(default_factory=list)  # the features that hold its answer
     origin: str = SUGGESTED
     note: str = ""
-    others: dict[str, Any] = field(default_factory=dict)  # further fields of a first answer
 
     @property
     def value(self) -> Any:
@@ -77,13 +77,20 @@ def stroke_question(store: LabelStore, grid: Grid, line: QgsGeometry) -> Questio
     return Question(store, outline, pixels[len(pixels) // 2], shapes, origin=PICKED)
 
 
+class _Answer(NamedTuple):
+    question: Question
+    changes: list[tuple[LabelStore, Change]]
+    store: LabelStore  # the question's, before
+    ids: list[int]
+
+
 class Questions:
     """The first of `waiting` is on show. A failed write raises, and leaves it there."""
 
     def __init__(self) -> None:
         self.waiting: list[Question] = []
         self.passed: list[Question] = []
-        self._changes: list[tuple[Question, Change]] = []
+        self._answers: list[_Answer] = []
 
     @property
     def current(self) -> Question | None:
@@ -91,17 +98,42 @@ class Questions:
 
     @property
     def can_undo(self) -> bool:
-        return bool(self._changes)
+        return bool(self._answers)
 
     def answer(self, value: Any) -> None:
         question = self.waiting[0]
         if question.ids:
-            change = question.store.set(dict.fromkeys(question.ids, value))
+            store = question.store
+            change = store.set(dict.fromkeys(question.ids, value))
+            self._passed(_Answer(question, [(store, change)], store, question.ids))
         else:
-            change = question.store.add(question.shapes, value, question.others)
-            question.ids = change.added
-        self._changes.append((question, change))
-        self.passed.append(self.waiting.pop(0))
+            self.store_in(question, question.store, question.shapes, value)
+
+    def store_in(
+        self,
+        question: Question,
+        store: LabelStore,
+        shapes: Sequence[QgsGeometry],
+        value: Any = None,
+        others: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Answer with new features, in place of those of an earlier answer."""
+        answer = _Answer(question, [], question.store, question.ids)
+        if question.ids:
+            answer.changes.append((question.store, question.store.delete(question.ids)))
+        try:
+            added = store.add(shapes, value, others) if shapes else Change()
+        except UserError:
+            _revert(answer)
+            raise
+        answer.changes.append((store, added))
+        question.store, question.ids = store, added.added
+        self._passed(answer)
+
+    def _passed(self, answer: _Answer) -> None:
+        self._answers.append(answer)
+        self.waiting = [each for each in self.waiting if each is not answer.question]
+        self.passed.append(answer.question)
 
     def skip(self) -> None:
         """A new suggestion is stored without a class, so that it is never suggested again."""
@@ -117,11 +149,9 @@ class Questions:
         self.waiting.insert(0, self.passed.pop())
 
     def undo(self) -> None:
-        question, change = self._changes[-1]
-        question.store.revert(change)
-        self._changes.pop()
-        if change.added:
-            question.ids = []
+        question = self._answers[-1].question
+        _revert(self._answers[-1])
+        self._answers.pop()
         self.passed = [each for each in self.passed if each is not question]
         self.waiting = [question, *(each for each in self.waiting if each is not question)]
 
@@ -147,4 +177,12 @@ class Questions:
 
     def forget_answers(self) -> None:
         self.waiting = [each for each in self.waiting if not each.ids]
-        self.passed, self._changes = [], []
+        self.passed, self._answers = [], []
+
+
+def _revert(answer: _Answer) -> None:
+    while answer.changes:
+        store, change = answer.changes[-1]
+        store.revert(change)
+        answer.changes.pop()
+    answer.question.store, answer.question.ids = answer.store, answer.ids

@@ -6,62 +6,34 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsProject, QgsRasterLayer, QgsVectorLayer
-from qgis.gui import QgsCollapsibleGroupBoxBasic, QgsFieldComboBox
+from qgis.core import Qgis, QgsProject, QgsRasterLayer, QgsVectorLayer
+from qgis.gui import QgsCollapsibleGroupBoxBasic
 from qgis.PyQt.QtCore import Qt, pyqtSignal
-from qgis.PyQt.QtWidgets import QComboBox, QRadioButton, QSpinBox, QWidget
+from qgis.PyQt.QtWidgets import QCheckBox, QComboBox, QRadioButton, QSpinBox, QWidget
 
 from ..active.strategies import STRATEGIES
-from ..classification.methods import METHODS
 from ..errors import UserError
 from ..qgis_layers import raster_path
 from . import label_files
 from .desk import Desk
+from .label_choice import LabelChoice
 from .label_store import is_writable
 from .live_layers import LIVE
 from .messages import tr
 from .state import LAND_COVER, OBJECTS
-from .trainer import method_of, strategy_of
-from .widgets import button, column, file_chooser, layer_combo, narrow, row, text_label, tip, titled
-
-_LIKELY_FIELDS = ("class", "class_name", "classname", "label", "class_id", "c_id", "type", "name")
-
-
-class LabelChoice(QWidget):
-    """A label layer and its class field."""
-
-    def __init__(self, title: str, empty: str) -> None:
-        super().__init__()
-        self.layers = layer_combo(False, empty)
-        self.fields = narrow(QgsFieldComboBox())
-        self._field_box = titled(tr("Class field"), self.fields)
-        column(titled(title, self.layers), self._field_box, into=self)
-        self.layout().setContentsMargins(0, 0, 0, 0)
-        self.layers.layerChanged.connect(self._follow)
-        # Any change to the layer's fields would send the choice back to the first.
-        self._field = ""
-        self.fields.model().modelAboutToBeReset.connect(self._hold_field)
-        self.fields.model().modelReset.connect(self._restore_field)
-        self._follow(None)
-
-    def choose(self, layer: QgsVectorLayer | None, field: str) -> None:
-        self.layers.setLayer(layer)
-        if layer is not None and layer.fields().lookupField(field) >= 0:
-            self.fields.setField(field)
-
-    def _hold_field(self) -> None:
-        self._field = self.fields.currentText()
-
-    def _restore_field(self) -> None:
-        self.fields.setCurrentIndex(self.fields.findText(self._field))
-
-    def _follow(self, layer: QgsVectorLayer | None) -> None:
-        self.fields.setLayer(layer)
-        self._field_box.setVisible(layer is not None)
-        if layer is not None:
-            styled = getattr(layer.renderer(), "classAttribute", str)().strip('"')
-            found = [layer.fields().lookupField(name) for name in (styled, *_LIKELY_FIELDS)]
-            self.fields.setCurrentIndex(next((index for index in found if index >= 0), -1))
+from .trainer import method_of, methods_for, strategy_of
+from .widgets import (
+    button,
+    column,
+    file_chooser,
+    layer_combo,
+    leave_out,
+    narrow,
+    row,
+    text_label,
+    tip,
+    titled,
+)
 
 
 class StartPage(QWidget):
@@ -79,31 +51,51 @@ class StartPage(QWidget):
         self.labels = LabelChoice(tr("Labels"), tr("Make a label file for me"))
         self.label_file = file_chooser(tr("GeoPackage (*.gpkg)"), confirm=False)
         self._file_box = titled(tr("Label file"), self.label_file)
+        self.adapt = QCheckBox(tr("Start from another image's labels"), minimumWidth=1)
+        self.adapt.setToolTip(tip(tr("Of another date or place, with the same bands.")))
+        self.source_image = layer_combo(True, tr("Choose…"))
+        self.source_labels = LabelChoice(tr("Its labels"), tr("Choose…"))
+        self._source_box = column(titled(tr("Other image"), self.source_image), self.source_labels)
         self.start_button = button(tr("Start labelling"), self.start, icon="mActionStart.svg")
-        self.method, self.strategy = _table_combo(METHODS), _table_combo(STRATEGIES)
+        self.method, self.strategy = narrow(QComboBox()), narrow(QComboBox())
+        _fill(self.strategy, STRATEGIES)
         self.batch = QSpinBox(minimum=1, maximum=100, keyboardTracking=False)
-        self._advanced = _folded(
-            tr("Advanced"),
+        self._advanced = QgsCollapsibleGroupBoxBasic(tr("Advanced"))
+        column(
             titled(tr("Method"), self.method),
             titled(tr("How samples are suggested"), self.strategy),
             titled(tr("Samples in a batch"), self.batch),
+            into=self._advanced,
         )
+        self._advanced.setCollapsed(True)
         column(
             titled(tr("What do you want to map?"), row(self.land_cover, self.objects)),
             titled(tr("Image"), self.image, self._no_image),
             self.labels,
             self._file_box,
+            self.adapt,
+            self._source_box,
             self.start_button,
             self._advanced,
             into=self,
         )
-        self.image.layerChanged.connect(self._suggest_file)
-        self.objects.toggled.connect(self._mode_changed)
+        self.layout().setSpacing(10)
+        self.image.layerChanged.connect(self._subject_changed)
+        self.objects.toggled.connect(self._subject_changed)
+        self.adapt.toggled.connect(self._list_methods)
         self.labels.layers.layerChanged.connect(self._show_relevant)
         self.method.activated.connect(self._store_settings)
         self.strategy.activated.connect(self._store_settings)
         self.batch.editingFinished.connect(self._store_settings)
         QgsProject.instance().layersAdded.connect(self._list_layers)
+
+    @property
+    def _mode(self) -> str:
+        return OBJECTS if self.objects.isChecked() else LAND_COVER
+
+    @property
+    def _adapting(self) -> bool:
+        return self.adapt.isChecked() and self._mode == LAND_COVER
 
     def show_state(self) -> None:
         desk, state = self._desk, self._desk.state
@@ -113,46 +105,51 @@ class StartPage(QWidget):
         image = desk.layer(state.raster) or (active if isinstance(active, QgsRasterLayer) else None)
         if image is not None and not image.customProperty(LIVE):
             self.image.setLayer(image)
-        self._suggest_file()
-        self.labels.choose(desk.layer(state.labels), state.class_field)
-        self.method.setCurrentText(method_of(state))
+        self._subject_changed()
+        self.adapt.setChecked(bool(state.source_labels))
+        self.source_image.setLayer(desk.layer(state.source_raster))
+        self.source_labels.choose(desk.layer(state.source_labels), state.source_field)
+        self._list_methods()
         self.strategy.setCurrentText(strategy_of(state))
         self.batch.setValue(state.batch)
 
     def _list_layers(self) -> None:
         layers = QgsProject.instance().mapLayers().values()
-        live = [each for each in layers if each.customProperty(LIVE)]
-        samples = [each for each in layers if label_files.is_validation_sample(each)]
-        for combo, left_out in ((self.image, live), (self.labels.layers, samples)):
-            if combo.exceptedLayerList() != left_out:
-                chosen = combo.currentLayer()
-                combo.setExceptedLayerList(left_out)
-                combo.setLayer(chosen)
+        unfit = [e for e in layers if e.customProperty(LIVE) or label_files.is_validation_sample(e)]
+        for combo in (self.image, self.source_image, self.labels.layers, self.source_labels.layers):
+            leave_out(combo, unfit)
 
-    def _mode_changed(self) -> None:
-        state = self._desk.state
-        resumed = self.objects.isChecked() == (state.mode == OBJECTS)
+    def _list_methods(self) -> None:
+        _fill(self.method, methods_for(self._adapting))
+        if self._adapting == bool(self._desk.state.source_labels):
+            self.method.setCurrentText(method_of(self._desk.state))
+        self._show_relevant()
+
+    def _subject_changed(self) -> None:
+        """Labels belong to one image and one mode."""
+        state, image = self._desk.state, self.image.currentLayer()
+        resumed = image is not None and (image.id(), self._mode) == (state.raster, state.mode)
         self.labels.choose(self._desk.layer(state.labels) if resumed else None, state.class_field)
-        self._suggest_file()
-
-    def _suggest_file(self) -> None:
-        image = self.image.currentLayer()
-        ending = "objects.gpkg" if self.objects.isChecked() else "labels.gpkg"
+        ending = "objects.gpkg" if self._mode == OBJECTS else "labels.gpkg"
         path = "" if image is None else label_files.default_path(image, ending)
         self.label_file.setFilePath(str(path))
         self._show_relevant()
 
     def _show_relevant(self) -> None:
-        has_image = self.image.currentLayer() is not None
+        has_image, is_land_cover = self.image.currentLayer() is not None, self._mode == LAND_COVER
         self._no_image.setVisible(not has_image)
         self._file_box.setVisible(has_image and self.labels.layers.currentLayer() is None)
-        self._advanced.setVisible(self.land_cover.isChecked())
+        self.labels.ask_for_field(is_land_cover)
+        self.adapt.setVisible(is_land_cover)
+        self._source_box.setVisible(self._adapting)
+        self._advanced.setVisible(is_land_cover)
         self.start_button.setEnabled(has_image)
 
     def _store_settings(self) -> None:
         state = self._desk.state
         chosen = (self.method.currentText(), self.strategy.currentText(), self.batch.value())
-        if chosen != (method_of(state), strategy_of(state), state.batch):
+        applies = self._adapting == bool(state.source_labels)
+        if applies and chosen != (method_of(state), strategy_of(state), state.batch):
             self._desk.remember(**dict(zip(("method", "strategy", "batch"), chosen)))
             self.settings_changed.emit()
 
@@ -160,50 +157,63 @@ class StartPage(QWidget):
         with self._desk.messages.reporting():
             image, state = self.image.currentLayer(), self._desk.state
             raster_path(image)
+            source = self._source(image)
             layer, field = self._label_layer(image)
-            chosen = {
-                "mode": OBJECTS if self.objects.isChecked() else LAND_COVER,
-                "raster": image.id(),
-                "labels": layer.id(),
-                "class_field": field,
-            }
+            chosen = {"mode": self._mode, "raster": image.id(), "labels": layer.id(), **source}
+            chosen["class_field"] = field
             if any(getattr(state, name) != value for name, value in chosen.items()):
                 self._desk.remember(**chosen, curve=[], checked=[], class_map="", validation="")
             self._store_settings()
             self.labels.choose(layer, field)
             self.started.emit()
 
+    def _source(self, image: QgsRasterLayer) -> dict[str, str]:
+        names = ("source_raster", "source_labels", "source_field")
+        if not self._adapting:
+            return dict.fromkeys(names, "")
+        other, labels = self.source_image.currentLayer(), self.source_labels.layers.currentLayer()
+        field = self.source_labels.fields.currentField()
+        if other is None or labels is None or not field:
+            raise UserError(tr("Choose the other image, its labels and their class field."))
+        if other is image or labels is self.labels.layers.currentLayer():
+            raise UserError(tr("The other image and its labels must not be those you map with."))
+        return dict(zip(names, (other.id(), labels.id(), field)))
+
     def _label_layer(self, image: QgsRasterLayer) -> tuple[QgsVectorLayer, str]:
         layer, field = self.labels.layers.currentLayer(), self.labels.fields.currentField()
+        is_objects = self._mode == OBJECTS
         if layer is None:
             path, field = Path(self.label_file.filePath().strip()), "class"
-            layer = label_files.open_or_create(path, image, "point", {field: int})
+            fields = {} if is_objects else {field: self._class_type()}
+            layer = label_files.open_or_create(path, image, "point", fields)
+        name = layer.name()
         if not layer.isValid():
-            raise UserError(tr("The file of '{0}' cannot be found.").format(layer.name()))
+            raise UserError(tr("The file of '{0}' cannot be found.").format(name))
         if label_files.is_validation_sample(layer):
-            raise UserError(
-                tr("'{0}' is a validation sample: it must not train.").format(layer.name())
-            )
-        if not field or layer.fields().lookupField(field) in layer.primaryKeyAttributes():
+            raise UserError(tr("'{0}' is a validation sample: it must not train.").format(name))
+        if is_objects and layer.geometryType() != Qgis.GeometryType.Point:
+            raise UserError(tr("Objects are marked with points, and '{0}' has none.").format(name))
+        is_id = layer.fields().lookupField(field) in layer.primaryKeyAttributes()
+        if not is_objects and (not field or is_id):
             raise UserError(tr("Choose the field that holds each label's class."))
-        if not is_writable(layer):
-            path = label_files.unused(label_files.default_path(image, "labels.gpkg"))
-            text = tr("'{0}' is read-only or temporary, so labelling goes on in a copy: {1}")
-            original, layer = layer, label_files.writable_copy(layer, path)
-            self._desk.messages.info(text.format(original.name(), path))
-        return layer, field
+        # Clicks are deleted in any order, and other formats would then renumber the rest.
+        if not is_writable(layer) or (is_objects and layer.storageType() != "GPKG"):
+            path = label_files.default_path(image, "objects.gpkg" if is_objects else "labels.gpkg")
+            layer = label_files.writable_copy(layer, label_files.unused(path))
+            text = tr("'{0}' cannot keep your answers, so labelling goes on in a copy: {1}")
+            self._desk.messages.info(text.format(name, label_files.file_of(layer)))
+        return layer, "" if is_objects else field
+
+    def _class_type(self) -> type:
+        if not self._adapting:
+            return int
+        choice = self.source_labels
+        field = choice.layers.currentLayer().fields().field(choice.fields.currentField())
+        return int if field.isNumeric() else str
 
 
-def _table_combo(table: Mapping[str, Any]) -> QComboBox:
-    combo = narrow(QComboBox())
+def _fill(combo: QComboBox, table: Mapping[str, Any]) -> None:
+    combo.clear()
     for index, (name, entry) in enumerate(table.items()):
         combo.addItem(name)
         combo.setItemData(index, tip(tr(entry.summary)), Qt.ItemDataRole.ToolTipRole)
-    return combo
-
-
-def _folded(title: str, *widgets: QWidget) -> QgsCollapsibleGroupBoxBasic:
-    box = QgsCollapsibleGroupBoxBasic(title)
-    column(*widgets, into=box)
-    box.setCollapsed(True)
-    return box

@@ -37,7 +37,13 @@ class State:
     validation: str = ""
     validation_skipped: list[int] = field(default_factory=list)
     regions: str = ""  # in objects mode, the answered tiles; `labels` holds the clicks
+    rejected: str = ""
     object_size: float = 0.0
+
+    def layers_in_use(self) -> set[str]:
+        if self.mode == OBJECTS:
+            return {self.raster, self.labels, self.regions, self.rejected}
+        return {self.raster, self.labels, self.source_raster, self.source_labels}
 
 
 def read(project: QgsProject) -> State:

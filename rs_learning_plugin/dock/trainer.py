@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Callable
@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Callable
 from qgis.core import QgsRasterLayer
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 
-from ..active.strategies import DEFAULT_STRATEGY, STRATEGIES
-from ..classification.methods import DEFAULT_METHOD, METHODS
+from ..active.strategies import ADAPTATIONS, DEFAULT_STRATEGY, STRATEGIES
+from ..classification.methods import METHODS
 from ..geodata.legend import ClassStyle
 from ..geodata.vectors import Layer
 from ..progress import Progress
@@ -21,6 +21,7 @@ from .classes import Classes
 from .desk import Desk
 from .label_store import LabelStore
 from .lane import Lane, Step
+from .other_image import OtherImage
 from .state import State
 
 if TYPE_CHECKING:
@@ -31,8 +32,14 @@ _SLOW_SECONDS = 0.8
 _MANY_LABELS = 50
 
 
+def methods_for(adapting: bool) -> Mapping[str, Any]:
+    """The first is the default."""
+    return ADAPTATIONS if adapting else METHODS
+
+
 def method_of(state: State) -> str:
-    return state.method if state.method in METHODS else DEFAULT_METHOD
+    methods = methods_for(bool(state.source_labels))
+    return state.method if state.method in methods else next(iter(methods))
 
 
 def strategy_of(state: State) -> str:
@@ -62,6 +69,7 @@ class Trainer(QObject):
         self._desk, self._store, self._classes = desk, store, classes
         self._raster = to_raster(raster)
         self._session: Session | None = None
+        self.source = OtherImage(desk) if desk.state.source_labels else None
         self._trained = False
         self.requests = 0
         self.off_limits: LabelStore | None = None  # validation points, which must never train
@@ -87,7 +95,11 @@ class Trainer(QObject):
         taken = [*(read() for read in request.others), labels]
         if self._session is None:
             started = time.monotonic()
-            self._session = Session(self._raster, state.curve, progress.part(0, 0.5))
+            session = Session(self._raster, state.curve, progress.part(0, 0.3))
+            if (other := self.source) is not None:
+                step = progress.part(0.3, 0.5)
+                session.start_from(other.raster, other.read(), other.field, request.styles, step)
+            self._session = session
             progress = progress.part(0.5, 1)
             if time.monotonic() - started > _SLOW_SECONDS and len(labels.features) > _MANY_LABELS:
                 yield self._announce(self._session.first_look(taken, state.batch), 0)

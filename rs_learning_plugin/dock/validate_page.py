@@ -25,7 +25,7 @@ from .messages import tr
 from .pixel_page import PixelPage
 from .questions import SUGGESTED, feature_question
 from .runner import Results
-from .widgets import button, column, layer_combo, row, text_label, titled
+from .widgets import button, column, layer_combo, leave_out, row, text_label, titled
 
 _READY = 5
 
@@ -132,13 +132,8 @@ class ValidatePage(QWidget):
         layers = QgsProject.instance().mapLayers().values()
         image = self._labelling.raster_layer
         no_maps = [each for each in layers if each is image or each.customProperty(LIVE)]
-        for combo, left_out in (
-            (self.map_combo, no_maps),
-            (self.sample_combo, [each for each in layers if not is_validation_sample(each)]),
-        ):
-            chosen = combo.currentLayer()
-            combo.setExceptedLayerList(left_out)
-            combo.setLayer(chosen)
+        leave_out(self.map_combo, no_maps)
+        leave_out(self.sample_combo, [each for each in layers if not is_validation_sample(each)])
 
     def _leaving(self, layers: list[Any]) -> None:
         for combo in (self.map_combo, self.sample_combo):

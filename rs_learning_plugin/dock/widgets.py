@@ -5,9 +5,9 @@ from __future__ import annotations
 import html
 from typing import Callable
 
-from qgis.core import Qgis, QgsApplication
+from qgis.core import Qgis, QgsApplication, QgsMapLayer
 from qgis.gui import QgsFileWidget, QgsMapLayerComboBox
-from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtCore import QSignalBlocker, Qt
 from qgis.PyQt.QtWidgets import (
     QComboBox,
     QHBoxLayout,
@@ -90,6 +90,14 @@ def layer_combo(raster: bool, empty: str = "") -> QgsMapLayerComboBox:
         combo.setAllowEmptyLayer(True, empty)
         combo.setLayer(None)
     return narrow(combo)
+
+
+def leave_out(combo: QgsMapLayerComboBox, layers: list[QgsMapLayer]) -> None:
+    """Without a change of the chosen layer, or any signal of one."""
+    chosen = combo.currentLayer()
+    with QSignalBlocker(combo):
+        combo.setExceptedLayerList(layers)
+        combo.setLayer(chosen)
 
 
 def file_chooser(kinds: str, confirm: bool = True) -> QgsFileWidget:

@@ -17,10 +17,12 @@ from ..geodata.shapes import Shapes
 from ..geodata.vectors import Feature, Layer, pixel_layer
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
+from .adapt_classifier import adapt
 from .classifier_model import ClassifierModel
 from .classify import Learner, TooFewClasses, learn
 from .image_sample import ImageSample
 from .map_change import Curve, MapChange
+from .source_labels import SourceLabels, source_labels
 from .suggest_samples import Suggestion, next_batch
 
 
@@ -49,9 +51,21 @@ class Session:
     def __init__(self, raster: Raster, curve: Curve = (), progress: Progress = SILENT) -> None:
         self.sample = ImageSample(raster, progress=progress)
         self.learner: Learner | None = None
+        self._source: SourceLabels | None = None
         self._change = MapChange(curve)
         self._answered = Layer([])
         self._marked: PixelLabels | None = None
+
+    def start_from(
+        self,
+        image: Raster,
+        labels: Layer,
+        class_field: str,
+        styles: Mapping[Any, ClassStyle],
+        progress: Progress = SILENT,
+    ) -> None:
+        """Learn from another image's labels too. Methods are then those of `ADAPTATIONS`."""
+        self._source = source_labels(self.sample, image, labels, class_field, styles, progress)
 
     def train(
         self,
@@ -66,7 +80,11 @@ class Session:
         answered = replace(labels, features=[f for f, v in pairs if class_key(v) is not None])
         marked = label_pixels(answered, class_field, self.sample.raster.grid, styles, 0, progress)
         try:
-            self.learner = learn(self.sample, marked, method, progress)
+            if self._source is None:
+                self.learner = learn(self.sample, marked, method, progress)
+            else:
+                own = marked if answered.features else None
+                self.learner = adapt(self.sample, self._source, own, method, progress).learner
         except TooFewClasses as problem:
             self.learner = None
             if len(marked.legend) > 1:
@@ -126,8 +144,9 @@ class Session:
         for example, likelier in doubtful_labels(learner.training):
             row, col = int(examples.pixels.rows[example]), int(examples.pixels.cols[example])
             # Labels from another image have no feature here.
-            for part in marked.parts[(marked.rows == row) & (marked.cols == col)]:
-                feature = self._answered.features[marked.shapes.owners[part]]
-                given = legend[examples.classes[example]]
-                suspects.append(Suspect(feature.id, row, col, given, legend[likelier]))
+            for here in np.flatnonzero((marked.rows == row) & (marked.cols == col)):
+                feature = self._answered.features[marked.shapes.owners[marked.parts[here]]]
+                given = marked.legend[marked.classes[here]]
+                if class_key(given.label) != class_key(legend[likelier].label):
+                    suspects.append(Suspect(feature.id, row, col, given, legend[likelier]))
         return suspects

@@ -1,16 +1,18 @@
 import sys
 
 import pytest
-from dock_window import User, read_band
+from dock_window import leave, new_user
+
+from scripts.dock_user import read_band
 
 
 @pytest.fixture
 def user(qgis_app, qtbot, tmp_path):
     """qtbot fails a test in which a slot raised."""
     usual = sys.getswitchinterval()
-    user = User(tmp_path)
+    user = new_user(tmp_path)
     yield user
-    user.leave()
+    leave(user)
     assert sys.getswitchinterval() == pytest.approx(usual, rel=0.01)
 
 

@@ -2,14 +2,20 @@
 
 import numpy as np
 import pytest
-from dock_window import read_band, tabs, wait_for
 from qgis.core import QgsCoordinateReferenceSystem, QgsVectorLayer
 from qgis.gui import QgsGui
 from qgis.PyQt.QtGui import QColor, QDesktopServices
 from rs_learning.rs_learning_plugin.geodata.class_map import stored_classes
 from rs_learning.rs_learning_plugin.geodata.raster import Raster
-from rs_learning.rs_learning_plugin.geodata.vectors import pixel_layer, read_layer, write_layer
+from rs_learning.rs_learning_plugin.geodata.vectors import (
+    Layer,
+    pixel_layer,
+    read_layer,
+    write_layer,
+)
 from rs_learning.rs_learning_plugin.workflows.classifier_model import ClassifierModel
+
+from scripts.dock_user import read_band, tabs, wait_for
 
 DUBAI = "building, land, road, vegetation, water"
 
@@ -174,3 +180,47 @@ def test_a_wrong_label_is_pointed_out_and_corrected(user, data):
     assert f"looks like {values[0]}" in user.page.caption.text()
     user.press(str(ids.index(values[0]) + 1))
     assert read_layer(user.label_file).values("class") == values
+
+
+def test_starting_from_the_labels_of_another_date(user, data):
+    folder = data / "landcover" / "chiapas_landsat7_2dates"
+    earlier = user.add_image(folder / "image_1999-11-18.tif", "earlier")
+    write_layer(user.folder / "old.gpkg", read_layer(folder / "training_data.shp"))
+    old_labels = user.add_vector(user.folder / "old.gpkg")
+    later = user.add_image(folder / "image_2002-04-16.tif", "later")
+    start = user.open_dock()
+    start.image.setLayer(later)
+    start.adapt.click()
+    start.source_image.setLayer(earlier)
+    start.source_labels.layers.setLayer(old_labels)
+    assert start.source_labels.fields.currentField() == "class"
+    user.start()
+    names = [each.name for each in user.page.classes.all]
+    assert set(names) == set(read_layer(user.folder / "old.gpkg").values("class"))
+    assert "guess" in user.page.caption.text(), "there is a model before any new label"
+    user.page.class_list.new_name.setFocus()
+    user.type("Burnt")
+    user.press(f"1{len(names) + 1}")
+    user.page.class_list.rows[-1].swatch.setColor(QColor("#123456"))
+    assert user.on_disk() == [names[0], "Burnt"]
+
+    user.show_tab(tabs.FINISH)
+    user.click(user.dock.pages[tabs.FINISH].map_button)
+    user.settle()
+    classes = stored_classes(Raster(user.folder / "later_map.tif")).values()
+    assert {each.name: each.colour for each in classes} == {
+        each.name: each.colour for each in user.page.classes.all
+    }
+
+
+def test_a_polygon_layer_takes_pixels_and_drawn_areas(user, leipzig):
+    write_layer(user.label_file, Layer([], {"kind": str}, user.image.crs().toWkt(), "polygon"))
+    user.start(user.add_vector(user.label_file), "kind", classes="water, town")
+    user.look_at_everything()
+    user.drag((20, 20), (20, 50), (50, 50), (50, 20), (22, 20))
+    user.press("12")
+    assert user.on_disk(field="kind") == ["water", "town"]
+    pixels = [user.page.store.geometry(n).area() / user.page.grid.pixel_size**2 for n in (1, 2)]
+    assert pixels == pytest.approx([31 * 31, 1], rel=0.05)
+    user.settle()
+    assert len(user.page.review.model.legend) == 2

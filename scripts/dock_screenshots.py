@@ -1,0 +1,120 @@
+"""Follow the tutorial in docs/dock.md in real QGIS, and save its pictures."""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import subprocess
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtGui import QColor
+from qgis.PyQt.QtWidgets import QDockWidget, QWidget
+
+from benchmarks.common import DATA
+
+from .desktop import run_in_qgis
+from .package import ROOT
+
+if TYPE_CHECKING:
+    from .dock_user import User
+
+_DUBAI = DATA / "landcover" / "dubai_aerial"
+_CARS = DATA / "detection" / "kit_ais_cars"
+_COLOURS = {
+    "building": "#d7301f",
+    "land": "#e0c080",
+    "road": "#8856a7",
+    "vegetation": "#31a354",
+    "water": "#2b8cbe",
+}
+
+
+def _arrange(user: User) -> None:
+    window = user.window.mainWindow()
+    window.findChild(QDockWidget, "Browser").hide()
+    user.open_dock()
+    docks = [user.dock, window.findChild(QDockWidget, "Layers")]
+    window.resizeDocks(docks, [300, 190], Qt.Orientation.Horizontal)
+
+
+def _save(user: User, widget: QWidget, path: Path) -> None:
+    from .dock_user import pause, wait_for
+
+    user.settle(300)
+    user.window.messageBar().clearWidgets()
+    pause(0.5)
+    user.settle(300)
+    wait_for(lambda: not user.canvas.isDrawing())
+    widget.grab().save(str(path))
+
+
+def land_cover(user: User, folder: str, whole: bool) -> None:
+    from .dock_user import read_band, tabs
+
+    out, window = Path(folder), user.window.mainWindow()
+    truth = read_band(_DUBAI / "labels" / "scene4_part1.tif")
+    user.add_image(_DUBAI / "images" / "scene4_part1.jpg", "dubai")
+    _arrange(user)
+    if whole:
+        _save(user, window, out / "dock_start.png")
+    user.start(classes=", ".join(_COLOURS))
+    for line, colour in zip(user.page.class_list.rows, _COLOURS.values()):
+        line.swatch.setColor(QColor(colour))
+    for _ in range(8):
+        user.label(truth, 10)
+        user.settle()
+    if not whole:
+        _save(user, user.dock, out / "dock_dark.png")
+        return
+    _save(user, window, out / "dock_label.png")
+    user.show_tab(tabs.FINISH)
+    user.click(user.dock.pages[tabs.FINISH].map_button)
+    user.look_at_everything()
+    _save(user, window, out / "dock_finish.png")
+    user.show_tab(tabs.VALIDATE)
+    validate = user.dock.pages[tabs.VALIDATE]
+    user.click(validate.draw_button)
+    user.settle()
+    user.label(truth, 25, validate.asking)
+    _save(user, window, out / "dock_validate.png")
+
+
+def objects(user: User, folder: str) -> None:
+    user.add_image(_CARS / "images" / "MOS77.png", "street")
+    _arrange(user)
+    user.dock.start_page.objects.click()
+    user.start()
+    user.look_at_everything()
+    with (_CARS / "boxes.csv").open() as file:
+        boxes = [[*map(float, row[1:5])] for row in csv.reader(file) if row[0] == "MOS77.png"]
+    for left, top, right, bottom in boxes[::2]:
+        user.drag(((top + bottom) / 2, (left + right) / 2))
+    user.press("T")
+    user.settle(300)
+    user.press("C")
+    user.look_at_everything()
+    _save(user, user.window.mainWindow(), Path(folder, "dock_objects.png"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, default=ROOT / "docs" / "images")
+    parser.add_argument("--only", choices=("light", "dark", "objects"))
+    options = parser.parse_args()
+    folder, module = options.folder.resolve(), "scripts.dock_screenshots"
+    folder.mkdir(parents=True, exist_ok=True)
+    if options.only in (None, "light"):
+        run_in_qgis(module, "land_cover", str(folder), True)
+    if options.only in (None, "dark"):
+        run_in_qgis(module, "land_cover", str(folder), False, theme="Night Mapping", scale=2)
+    if options.only in (None, "objects"):
+        run_in_qgis(module, "objects", str(folder))
+    for path in folder.glob("dock_*.png"):
+        # ImageMagick: a palette makes the files a quarter of the size.
+        subprocess.run(["convert", path, "+dither", "-colors", "255", f"PNG8:{path}"], check=True)
+
+
+if __name__ == "__main__":
+    main()
