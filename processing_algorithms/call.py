@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Callable, ClassVar
 
@@ -22,7 +20,6 @@ from qgis.core import (
     QgsProcessingOutputLayerDefinition,
     QgsProcessingUtils,
     QgsProperty,
-    QgsProviderRegistry,
     QgsRasterLayer,
     QgsVectorLayer,
 )
@@ -34,6 +31,7 @@ from ..rs_learning_plugin.geodata.outputs import check_outputs, staged
 from ..rs_learning_plugin.geodata.raster import Raster
 from ..rs_learning_plugin.geodata.vectors import Layer
 from ..rs_learning_plugin.progress import SILENT, Progress
+from .destinations import Place, fit_to_format
 
 
 class Call:
@@ -103,6 +101,8 @@ class Call:
         # A polygon that crosses itself still covers pixels.
         source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)
         target = self.raster_layer().crs() if crs is None else crs
+        if target.isValid() and source.featureCount() and not source.sourceCrs().isValid():
+            self.progress.warn(f"{source.sourceName()} has no CRS; the image's is assumed.")
         return qgis_layers.to_layer(source, target, self.context.transformContext())
 
     def optional_layer(self, name: str) -> Layer | None:
@@ -118,7 +118,8 @@ class Call:
         return qgis_layers.class_styles(layer, class_field)
 
     def output_file(self, name: str) -> str | None:
-        return self.algorithm.parameterAsFileOutput(self.parameters, name, self.context) or None
+        path = self.algorithm.parameterAsFileOutput(self.parameters, name, self.context)
+        return (self._destination(name).path if path and not Path(path).suffix else path) or None
 
     def output_raster(self, name: str) -> str | None:
         return self.algorithm.parameterAsOutputLayer(self.parameters, name, self.context) or None
@@ -128,15 +129,16 @@ class Call:
     ) -> str | None:
         """Write features to a sink, in `crs` (by default the INPUT raster's); return its id."""
         crs = self.raster_layer().crs() if crs is None else crs
+        path, table = self._destination(name)
+        whole_file = bool(path) and not table
+        if whole_file:
+            layer = fit_to_format(layer, path, crs.toWkt())
         schema = (qgis_layers.qgis_fields(layer.fields), qgis_layers.WKB_TYPES[layer.geometry], crs)
-        destination = self._destination(name)
-        if destination.lower().endswith(".csv"):
-            layer = _without_formulas(layer)
-        # QGIS itself must replace a file that exists: it may have the file open, or append to it.
-        if _is_file_name(destination) and not Path(destination).exists():
-            with staged(destination) as draft:
+        # QGIS itself must replace a file that exists, because it may have the file open.
+        if whole_file and not Path(path).exists():
+            with staged(path) as draft:
                 sink, _ = QgsProcessingUtils.createFeatureSink(str(draft), self.context, *schema)
-                _fill(sink, layer, destination)
+                _fill(sink, layer, path)
                 del sink  # closes the file
             return self.algorithm.parameterAsOutputLayer(self.parameters, name, self.context)
         sink, identifier = self.algorithm.parameterAsSink(
@@ -154,24 +156,21 @@ class Call:
 
     def check_outputs(self) -> None:
         """Refuse outputs that would replace an input."""
-        outputs = [
-            self._destination(each.name())
-            for each in self.algorithm.destinationParameterDefinitions()
-        ]
-        check_outputs([each for each in outputs if _is_file_name(each)], self._input_files())
+        definitions = self.algorithm.destinationParameterDefinitions()
+        outputs, inputs = [self._destination(each.name()) for each in definitions], self._inputs()
+        check_outputs([each.path for each in outputs if not each.table], [])
         for output in outputs:
-            for layer in self._input_layers():
-                if _names_table_of(output, layer):
-                    raise UserError(f"The output {output} is also an input. Choose another name.")
+            check_outputs([output.path], [each.path for each in inputs if output.may_replace(each)])
 
-    def _destination(self, name: str) -> str:
+    def _destination(self, name: str) -> Place:
         value = self.parameters.get(name)
         if isinstance(value, QgsProcessingOutputLayerDefinition):
             # Appending to a layer replaces nothing, so it may well be an input.
             value = None if value.useRemapping() else value.sink
         if isinstance(value, QgsProperty):
             value = value.valueAsString(self.context.expressionContext())[0]
-        return value if isinstance(value, str) else ""
+        extension = self.algorithm.parameterDefinition(name).defaultFileExtension()
+        return Place.of_output(value if isinstance(value, str) else "", extension)
 
     def _map_layer(self, name: str) -> QgsMapLayer | None:
         value = self.parameters.get(name)
@@ -190,43 +189,13 @@ class Call:
             elif each.type() in ("raster", "source", "vector"):
                 yield from filter(lambda layer: layer is not None, [self._map_layer(each.name())])
 
-    def _input_files(self) -> list[str]:
+    def _inputs(self) -> list[Place]:
         files = [
-            self.file(each.name())
+            Place(self.file(each.name()))
             for each in self.algorithm.parameterDefinitions()
             if each.type() == "file"
         ]
-        return files + [_source_parts(layer).get("path", "") for layer in self._input_layers()]
-
-
-def _source_parts(layer: QgsMapLayer) -> dict[str, Any]:
-    return QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
-
-
-def _names_table_of(destination: str, layer: QgsMapLayer) -> bool:
-    """Whether a "Save to GeoPackage" destination is the table that a layer reads."""
-    parts = _source_parts(layer)
-    table = parts.get("layerName") or Path(parts.get("path") or "").stem
-    return destination.startswith(f"ogr:dbname='{parts.get('path')}' table=\"{table}\"")
-
-
-def _is_file_name(destination: str) -> bool:
-    """Unlike "memory:", "ogr:..." or a temporary output. A drive letter's colon comes second."""
-    return bool(Path(destination).suffix) and ":" not in destination[2:]
-
-
-def _without_formulas(layer: Layer) -> Layer:
-    """A spreadsheet would run a CSV cell such as =1+1; after an apostrophe it stays text."""
-
-    def safe(value: Any) -> Any:
-        risky = isinstance(value, str) and re.match(r"[=@\t\r]|[+-](?![\d.]*$)", value)
-        return f"'{value}" if risky else value
-
-    features = [
-        replace(each, attributes={name: safe(value) for name, value in each.attributes.items()})
-        for each in layer.features
-    ]
-    return replace(layer, features=features)
+        return files + [Place.of_layer(layer) for layer in self._input_layers()]
 
 
 def _fill(sink: QgsFeatureSink, layer: Layer, name: str) -> None:

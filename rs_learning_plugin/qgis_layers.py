@@ -21,7 +21,7 @@ from qgis.core import (
     QgsVariantUtils,
     QgsVectorLayer,
 )
-from qgis.PyQt.QtCore import QMetaType, QVariant
+from qgis.PyQt.QtCore import QDate, QDateTime, QMetaType, Qt, QTime, QVariant
 
 from .errors import UserError
 from .geodata.legend import ClassStyle
@@ -64,7 +64,8 @@ def to_raster(layer: QgsRasterLayer, more_bands: Sequence[QgsRasterLayer] = ()) 
             -math.inf if math.isnan(each.min()) else each.min(),
             math.inf if math.isnan(each.max()) else each.max(),
         )
-        for each in provider.userNoDataValues(1)
+        for source in (layer, *more_bands)
+        for each in source.dataProvider().userNoDataValues(1)
     ]
     return Raster(
         path,
@@ -96,11 +97,16 @@ def to_layer(
 
 
 def plain(value: Any) -> Any:
-    """An attribute value, with None for every kind of NULL."""
-    return None if value is None or QgsVariantUtils.isNull(value) else value
+    """An attribute value, with None for every kind of NULL and text for dates."""
+    if value is None or QgsVariantUtils.isNull(value):
+        return None
+    is_time = isinstance(value, (QDate, QDateTime, QTime))
+    return value.toString(Qt.DateFormat.ISODate) if is_time else value
 
 
 def _python_type(field: QgsField) -> type:
+    if field.type() == _TYPES.Bool:
+        return int
     if not field.isNumeric():
         return str
     return float if field.type() == _FIELD_TYPES[float] else int

@@ -10,7 +10,6 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-from osgeo import gdal
 from qgis.core import (
     QgsApplication,
     QgsProject,
@@ -29,6 +28,7 @@ from .package import ROOT
 
 DATA = ROOT / "build" / "demo" / "tensorly" / "datasets" / "data"
 OUTPUT = ROOT / "demo_output"
+GRID = Grid(145, 145, (0, 20, 0, 0, 0, -20))  # 20 m pixels; the scene comes without a CRS
 ROUNDS, BATCH = 6, 25
 TRUE_COLOUR = (29, 20, 11)
 CLASSES = [
@@ -52,23 +52,22 @@ CLASSES = [
 
 
 def save_raster(name: str, values: np.ndarray) -> Path:
-    grid = Grid(*values.shape[-2:])
     with write_raster(
-        OUTPUT / name, grid, values.dtype, None, values.size // grid.window.size
+        OUTPUT / name, GRID, values.dtype, None, values.size // GRID.window.size
     ) as out:
-        out.write(grid.window, values)
+        out.write(GRID.window, values)
     return OUTPUT / name
 
 
 def answer(questions: Path, answers: Path, reference: np.ndarray) -> np.ndarray:
     """Play the analyst: give each point its reference class. Returns the points' pixels."""
-    grid, layer = Grid(*reference.shape), read_layer(questions)
-    rows, cols = Shapes(layer, grid).inner_pixels(np.arange(len(layer.features)))
+    layer = read_layer(questions)
+    rows, cols = Shapes(layer, GRID).inner_pixels(np.arange(len(layer.features)))
     records = [
         {**feature.attributes, "class": CLASSES[value - 1] if value else None}
         for feature, value in zip(layer.features, reference[rows, cols])
     ]
-    write_layer(answers, pixel_layer(grid, rows, cols, records, layer.fields))
+    write_layer(answers, pixel_layer(GRID, rows, cols, records, layer.fields))
     return np.array([rows, cols])
 
 
@@ -130,8 +129,7 @@ def main() -> None:
     )
     application = QgsApplication([], False, str(work / "profiles" / "default"))
     application.initQgis()
-    with gdal.quiet_errors():  # QGIS tries to warp rasters that have no georeferencing
-        save_project(OUTPUT / "demo.qgz")
+    save_project(OUTPUT / "demo.qgz")
     application.exitQgis()
     print(
         f"Overall accuracy {result['OVERALL_ACCURACY']:.1%}, on the {result['SAMPLE_COUNT']} "

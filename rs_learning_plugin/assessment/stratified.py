@@ -37,16 +37,21 @@ def estimate_accuracy(
     classes: int,
     stratum_areas: np.ndarray,
     strata: np.ndarray | None = None,
+    missed: np.ndarray | None = None,
     independent: bool = True,
 ) -> Accuracy:
     """Each sample's class on the map, true class and stratum are numbers from 0.
 
-    Without `strata`, they are the map's classes. Strata with no sample are left out of the
+    Without `strata`, they are the map's classes. `missed` gives the strata of further samples that
+    fell outside the map: they tell how much of each stratum it covers. Strata with no sample are left out of the
     estimates. No interval is given that depends on a stratum with fewer than two samples, or on
     samples that are not `independent`.
     """
     by_class = strata is None
     stratum = mapped if strata is None else strata
+    if missed is not None:
+        stratum = np.append(stratum, missed)
+        mapped, reference = (np.append(v, np.full(len(missed), -1)) for v in (mapped, reference))
     sizes = np.bincount(stratum, minlength=len(stratum_areas))
     covered = float(stratum_areas[sizes > 0].sum())
     weights = stratum_areas[stratum] / sizes[stratum] / covered
@@ -64,7 +69,8 @@ def estimate_accuracy(
         variance = np.square(weights * centred) @ (sizes / np.maximum(sizes - 1, 1))[stratum]
         return Estimate(value, float(Z_95 * np.sqrt(variance) / total))
 
-    right, every = mapped == reference, np.ones(len(mapped), bool)
+    on_map, every = mapped >= 0, np.ones(len(mapped), bool)
+    right = on_map & (mapped == reference)
     users, producers, areas = [], [], []
     for each in range(classes):
         own = np.arange(len(sizes)) == each if by_class else everywhere
@@ -76,11 +82,9 @@ def estimate_accuracy(
             share = producers[-1] = Estimate(np.nan, np.nan)
         areas.append(Estimate(share.value * covered, share.margin * covered))
 
-    cells = mapped * classes + reference
-    counts, shares = (
-        np.bincount(cells, w, classes**2).reshape(classes, -1) for w in (None, weights)
-    )
-    return Accuracy(counts, shares, ratio(right, every, everywhere), users, producers, areas)
+    cells, parts = (mapped * classes + reference)[on_map], weights[on_map] / weights[on_map].sum()
+    counts, shares = (np.bincount(cells, w, classes**2).reshape(classes, -1) for w in (None, parts))
+    return Accuracy(counts, shares, ratio(right, on_map, everywhere), users, producers, areas)
 
 
 def allocate(areas: np.ndarray, pixels: np.ndarray, total: int, least: int) -> np.ndarray:

@@ -46,7 +46,8 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
     def _encode(self, X: Any, y: Any, allow_unlabelled: bool) -> tuple[np.ndarray, np.ndarray]:
         """Set `classes_`; return the features and each sample's position in it."""
         X, y = self._checked(X, y, reset=True)
-        check_classification_targets(y)
+        if y.dtype.kind not in "iu":  # on whole numbers it only warns that the classes are many
+            check_classification_targets(y)
         labelled = np.array([not (allow_unlabelled and each == UNLABELLED) for each in y.tolist()])
         classes = np.full(len(y), UNLABELLED)
         self.classes_, classes[labelled] = np.unique(y[labelled], return_inverse=True)

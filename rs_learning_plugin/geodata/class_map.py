@@ -84,7 +84,7 @@ def stored_classes(raster: Raster) -> dict[int, MapClass]:
         names, colours = band.GetCategoryNames() or [], band.GetColorTable()
         if not text:
             return {
-                value: MapClass(value, name, _hex(colours, value), name)
+                value: MapClass(value, name, _hex(colours, value), value)
                 for value, name in enumerate(names)
                 if name
             }

@@ -27,7 +27,7 @@ _ON_NODATA = "on nodata"
 
 @dataclass(frozen=True)
 class PixelLabels:
-    """Distinct labelled pixels. Large polygons give a random share of theirs."""
+    """Labelled pixels. Large polygons give a random share of theirs."""
 
     legend: Legend
     shapes: Shapes
@@ -69,11 +69,12 @@ def label_pixels(
     styles: Mapping[Any, ClassStyle] | None = None,
     seed: int = 0,
     progress: Progress = SILENT,
-    evenly: bool = False,
+    as_sample: bool = False,
 ) -> PixelLabels:
     """A point overrules a polygon or line beneath it; labels of equal rank that disagree cancel.
 
-    Large polygons are thinned most, unless `evenly` gives every pixel the same chance.
+    Large polygons are thinned most. With `as_sample`, every pixel of a polygon has the same
+    chance instead, and every point counts, also where several share a pixel.
     """
     values = layer.values(class_field)
     legend = Legend.from_values(values, styles, progress)
@@ -82,7 +83,9 @@ def label_pixels(
     classes = feature_classes[shapes.owners]
 
     wide = (classes >= 0) & (shapes.dimensions > 0)
-    pixels, parts, disputed = _burn(shapes, np.flatnonzero(wide), classes, evenly, seed, progress)
+    pixels, parts, disputed = _burn(
+        shapes, np.flatnonzero(wide), classes, as_sample, seed, progress
+    )
     blank = np.setdiff1d(np.flatnonzero(wide), parts)
     tiny = [part for part in blank if not shapes.covers_a_pixel(part)]
     dots = np.append(np.flatnonzero((classes >= 0) & (shapes.dimensions == 0)), tiny).astype(int)
@@ -92,11 +95,14 @@ def label_pixels(
 
     claims = np.unique(np.column_stack([dot_pixels, classes[dot_parts]]), axis=0)
     claimed, claimants = np.unique(claims[:, 0], return_counts=True)
-    contested = claimed[claimants > 1]
+    contested = claimed[(claimants > 1) & (not as_sample)]
     agreed = ~np.isin(dot_pixels, contested)
     # Points come first, so they are what `unique` keeps.
-    pixels, first = np.unique(np.append(dot_pixels[agreed], pixels), return_index=True)
+    pixels = np.append(dot_pixels[agreed], pixels)
+    first = np.unique(pixels, return_index=True)[1]
     used = np.append(dot_parts[agreed], parts)
+    if as_sample:
+        first = np.union1d(first, np.arange(len(dot_pixels)))
 
     reasons = np.full(len(values), _NO_GEOMETRY, object)
     reasons[shapes.owners] = _OFF_RASTER
@@ -105,7 +111,7 @@ def label_pixels(
     reasons[shapes.owners[hidden]] = [_why_hidden(shapes, part, classes) for part in hidden]
     reasons[shapes.owners[used]] = ""
     reasons[feature_classes < 0] = _NO_CLASS
-    rows, cols = np.divmod(pixels, grid.width)
+    rows, cols = np.divmod(pixels[first], grid.width)
     unused = Counter(filter(None, reasons))
     disputed += len(contested)
     return PixelLabels(
@@ -123,14 +129,14 @@ def _burn(
     shapes: Shapes,
     parts: np.ndarray,
     classes: np.ndarray,
-    evenly: bool,
+    as_sample: bool,
     seed: int,
     progress: Progress,
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Pixel numbers under lines and polygons, the part of each, and the count of disputed ones."""
     random = np.random.default_rng(seed)
     pixels, owners, disputed = [np.zeros(0, int)], [np.zeros(0, int)], 0
-    area = sum(shapes.area(part) for part in parts) if evenly else 0
+    area = sum(shapes.area(part) for part in parts) if as_sample else 0
     for block in shapes.grid.window.split(_BLOCK) if len(parts) else []:
         here = np.intersect1d(shapes.touching(block), parts)
         if len(here) == 0:
@@ -145,7 +151,7 @@ def _burn(
         covered = np.flatnonzero(upper >= 0)
         agreed = covered[classes[upper[covered]] == classes[lower[covered]]]
         disputed += len(covered) - len(agreed)
-        if evenly:
+        if as_sample:
             crowding = np.full(len(agreed), area / _EVEN_PIXELS)
         else:
             crowding = np.bincount(upper[agreed])[upper[agreed]] / _PIXELS_PER_PART

@@ -18,6 +18,7 @@ from ..errors import UserError
 from ..progress import SILENT, Progress
 
 MAX_CLASSES = 255
+ALL_OTHERS = ""  # the label of a class that stands for every class the map does not name
 _LARGEST_ID = 2**31 - 2
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:\.0*)?")
 
@@ -47,7 +48,7 @@ def class_key(value: object) -> ClassKey | None:
     """What all spellings of one class have in common; None for an empty value."""
     if value is None or (isinstance(value, (float, np.floating)) and math.isnan(value)):
         return None
-    text = _tidy(value)
+    text = _tidy(int(value) if isinstance(value, (bool, np.bool_)) else value)
     number = _WHOLE_NUMBER.fullmatch(text)
     return int(number[1]) if number else text.casefold() or None
 
@@ -110,9 +111,9 @@ class Legend:
         return cls(tuple(sorted(classes, key=lambda each: each.id)))
 
     def positions(self, values: Iterable[object]) -> np.ndarray:
-        """The position of each value's class, by label, name or id; -1 if empty or unknown."""
+        """The position of each value's class, by label or name; -1 if empty or unknown."""
         lookup: dict[ClassKey | None, int] = {}
-        for attribute in ("id", "name", "label"):
+        for attribute in ("name", "label"):
             for position, each in enumerate(self.classes):
                 lookup[class_key(getattr(each, attribute))] = position
         lookup[None] = -1
@@ -120,14 +121,16 @@ class Legend:
 
     def extended(self, other: Legend) -> Legend:
         """These classes, with their ids, and those of `other` that they lack."""
-        classes = list(self.classes)
-        for each, found in zip(other.classes, self.positions(c.label for c in other.classes)):
+        classes, positions = list(self.classes), self.positions(c.label for c in other.classes)
+        if len(other) > 1 and (positions < 0).all() and self.label_type is not other.label_type:
+            raise UserError(_mismatch(self, other))
+        for each, found in zip(other.classes, positions):
             if found < 0:
                 used = {known.id for known in classes}
                 free = next(number for number in count(1) if number not in used)
                 number = each.label if isinstance(each.label, int) else free
                 if number in used:
-                    raise UserError(f"The class value {number} clashes with a named class's id.")
+                    raise UserError(_mismatch(self, other))
                 is_taken = each.colour in {known.colour for known in classes}
                 colour = default_colour(len(classes)) if is_taken else each.colour
                 classes.append(replace(each, id=number, colour=colour))
@@ -154,3 +157,8 @@ class Legend:
             if abs(each.id) > _LARGEST_ID or not re.fullmatch("#[0-9a-fA-F]{6}", each.colour):
                 raise ValueError(f"class {each.name} has no valid id or colour")
         return cls(classes)
+
+
+def _mismatch(first: Legend, second: Legend) -> str:
+    names = (", ".join(str(each.label) for each in one.classes[:12]) for one in (first, second))
+    return "One layer names its classes and the other numbers them: {}; and {}.".format(*names)

@@ -65,7 +65,7 @@ def sample_patches(
         if len(patches) >= 2 * wanted or (len(patches) >= wanted / 3 and pixels >= _WANTED_PIXELS):
             break
     if not patches:
-        where = "" if region.is_everything else " inside the area and the mask"
+        where = "" if region.is_everything else " at any pixel centre that the area or mask allows"
         raise UserError(f"{raster.name} holds no data{where}.")
     return patches
 

@@ -149,7 +149,8 @@ class Raster:
             )
             masks = [mask.ReadAsArray(*source, **request) for mask in self._masks]
 
-        gaps[:] = len(bands) >= _BANDS_FOR_ZERO_FILL and not part[0].all() and ~part.any(axis=0)
+        undeclared = sum(band.nodata is None for band in bands)
+        gaps[:] = undeclared >= _BANDS_FOR_ZERO_FILL and not part[0].all() and ~part.any(axis=0)
         for mask in masks:
             gaps |= mask == 0
         for index, (band, plane) in enumerate(zip(bands, part)):
@@ -214,6 +215,12 @@ def _stack(sources: list[gdal.Dataset]) -> gdal.Dataset:
         options = {"outputBounds": (x[0], y[0], x[1], y[1]), "xRes": abs(a), "yRes": abs(e)}
     if b or d:
         raise UserError("Rotated rasters cannot be stacked. Warp them to north-up first.")
+    for source in sources[1:]:
+        # Ground that a file lacks would be filled with zeros, and pass for data.
+        other = _grid_of(source, "")
+        rows, cols = other.to_pixel(*grid.to_map([0, grid.height], [0, grid.width]))
+        if min(*rows, *cols) < -1 or max(*(rows - other.height), *(cols - other.width)) > 1:
+            raise UserError(f"{source.GetDescription()} does not cover all of the first band file.")
     stack = gdal.BuildVRT("", sources, separate=True, strict=True, **options)
     if stack.RasterCount != sum(source.RasterCount for source in sources):
         raise UserError("The band files cannot be stacked: they must cover the same ground.")

@@ -52,12 +52,20 @@ class Layer:
 
     @classmethod
     def of(cls, source: LayerSource) -> Layer:
-        return source if isinstance(source, Layer) else read_layer(source)
+        if isinstance(source, Layer):
+            return source
+        path, _, name = os.fspath(source).partition("|layername=")
+        return read_layer(path, name or None)
+
+    def has_field(self, name: str) -> bool:
+        return name.casefold() in map(str.casefold, self.fields)
 
     def field_named(self, name: str) -> str:
         """The field's own spelling. Like QGIS, this ignores case."""
         matches = [key for key in (name, *self.fields) if key in self.fields]
-        matches = [key for key in matches if key.casefold() == name.casefold()]
+        # A Shapefile cuts names to ten characters.
+        spellings = name.casefold(), name.casefold()[:10]
+        matches = [key for wanted in spellings for key in matches if key.casefold() == wanted]
         if not matches:
             known = ", ".join(self.fields) or "none"
             raise UserError(f"The layer has no field '{name}'. Its fields are: {known}.")
@@ -65,7 +73,7 @@ class Layer:
 
     def values(self, name: str) -> list[Any]:
         """One field of every feature."""
-        key = self.field_named(name)
+        key = self.field_named(name) if self.features else name
         return [feature.attributes.get(key) for feature in self.features]
 
 
@@ -105,7 +113,7 @@ def read_layer(path: PathLike, name: str | None = None) -> Layer:
         matches = [layer for layer in layers if name in (None, layer.GetName())]
         if len(matches) != 1:
             names = ", ".join(layer.GetName() for layer in layers) or "none"
-            raise UserError(f"Name one of the layers with geometry in {path}: {names}.")
+            raise UserError(f"Add |layername=NAME to {path}. Its layers with geometry: {names}.")
         (layer,) = matches
         kinds = {ogr.OFTInteger: int, ogr.OFTInteger64: int, ogr.OFTReal: float}
         fields = {each.GetName(): kinds.get(each.GetType(), str) for each in layer.schema}
@@ -120,11 +128,21 @@ def read_layer(path: PathLike, name: str | None = None) -> Layer:
         return Layer(features, fields, reference.ExportToWkt() if known else "", path=str(path))
 
 
+def check_format_keeps_crs(path: PathLike, crs: str) -> None:
+    """GeoJSON names a CRS by its code; without one, its coordinates are read back as degrees."""
+    if crs and Path(path).suffix.lower() in (".geojson", ".json"):
+        with gdal_errors("Cannot read the CRS"):
+            code = spatial_reference(crs).GetAuthorityCode(None)
+        if not code:
+            raise UserError(f"GeoJSON cannot hold this image's CRS. Save {path} as .gpkg instead.")
+
+
 def write_layer(path: PathLike, layer: Layer) -> None:
     """Write a GeoPackage, GeoJSON, Shapefile or FlatGeobuf, by the ending of `path`."""
     driver = _DRIVERS.get(Path(path).suffix.lower())
     if driver is None:
         raise UserError(f"The name {path} must end in one of {', '.join(_DRIVERS)}.")
+    check_format_keeps_crs(path, layer.crs)
     with staged(path) as draft, gdal_errors(f"Cannot write {path}"):  # noqa: SIM117
         with gdal.GetDriverByName(driver).Create(str(draft), 0, 0, 0, gdal.GDT_Unknown) as dataset:
             reference = spatial_reference(layer.crs) if layer.crs else None

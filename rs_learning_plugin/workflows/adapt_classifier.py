@@ -25,7 +25,7 @@ from .apply_classifier import check_map_outputs
 from .classify import Learner, write_outputs
 from .image_sample import ImageSample
 from .source_labels import SourceLabels, source_labels
-from .suggest_samples import next_batch, suggestion_layer
+from .suggest_samples import NothingLeft, next_batch, suggestion_layer
 
 
 @dataclass(frozen=True)
@@ -107,9 +107,12 @@ def adapt_classifier(
         f"Dropped {len(adapted.dropped.features)} of {len(theirs.examples.pixels)} source pixels."
     )
     taken = marked.shapes if marked else None
-    batch = next_batch(
-        sample, adapted.learner, taken, count, ADAPTATIONS[method].strategy, progress
-    )
+    try:
+        strategy = ADAPTATIONS[method].strategy
+        batch = next_batch(sample, adapted.learner, taken, count, strategy, progress)
+    except NothingLeft as problem:
+        progress.warn(str(problem))
+        batch = []
     kind = adapted.learner.legend.label_type
     samples = suggestion_layer(batch, raster.grid, field, kind, layer if keep_labels else None)
     model = adapted.learner.model()

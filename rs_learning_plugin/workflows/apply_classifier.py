@@ -48,7 +48,8 @@ def apply_classifier(
 ) -> None:
     """Write the map, and the estimated chance that each pixel's class is right, as GeoTIFFs."""
     raster = Raster.of(image)
-    check_map_outputs(output, confidence, None, raster.files)
+    model_file = None if isinstance(model, ClassifierModel) else model
+    check_map_outputs(output, confidence, None, [*raster.files, model_file])
     if not isinstance(model, ClassifierModel):
         model = ClassifierModel.load(model)
     model.check_image(raster, progress)

@@ -64,7 +64,7 @@ class ClassifierModel:
 
     def check_image(self, raster: Raster, progress: Progress = SILENT) -> None:
         """Refuse an image on which this model would give a wrong map."""
-        check_bands(raster, self.band_names, "The model")
+        check_bands(raster, self.band_names, "The model", progress)
         if self.classifier.recipe.spatial:
             check_pixel_size(raster, self.pixel_metres, "The model")
         self._check_values(raster, progress)
@@ -93,17 +93,19 @@ class ClassifierModel:
             progress.warn(message)
 
 
-def check_bands(raster: Raster, wanted: list[str], owner: str) -> None:
+def check_bands(raster: Raster, wanted: list[str], owner: str, progress: Progress) -> None:
     names = [band.name for band in raster.bands]
     if len(names) != len(wanted):
         raise UserError(
             f"{owner} has {len(wanted)} bands, and {raster.name} has {len(names)}. "
             "Use an image with the same bands in the same order."
         )
-    if names != wanted and sorted(names) == sorted(wanted):
-        raise UserError(
-            f"{raster.name} has its bands in another order. {owner} has: {', '.join(wanted)}."
-        )
+    listed = f"{raster.name} has the bands {', '.join(names)}. {owner} has {', '.join(wanted)}."
+    if any(name and name != expected and name in wanted for name, expected in zip(names, wanted)):
+        raise UserError(f"The bands are in another order. {listed}")
+    # Names often hold a date or a file name, so other names may still be the same bands.
+    if all(names) and all(wanted) and names != wanted:
+        progress.warn(f"Check that the bands are the same. {listed}")
 
 
 def check_pixel_size(raster: Raster, wanted: float | None, owner: str) -> None:

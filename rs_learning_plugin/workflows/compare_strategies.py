@@ -85,9 +85,10 @@ def compare_strategies(
         raise UserError(f"Choose at least one strategy and repeat, and 1 to {MAX_BUDGET} labels.")
     for name in names:
         strategy_named(name)
-    marked = label_pixels(layer, class_field, raster.grid, None, seed, progress, evenly=True)
+    marked = label_pixels(layer, class_field, raster.grid, None, seed, progress, as_sample=True)
     sample = ImageSample(raster, features, seed=seed, progress=progress.part(0, 0.05))
-    drawn = np.random.default_rng(seed).permutation(len(marked.rows))[:_REFERENCE_PIXELS]
+    distinct = np.unique(marked.rows * raster.grid.width + marked.cols, return_index=True)[1]
+    drawn = np.random.default_rng(seed).permutation(distinct)[:_REFERENCE_PIXELS]
     known, on_data = sample.with_pool(
         marked.rows[drawn], marked.cols[drawn], progress.part(0.05, 0.1)
     )

@@ -10,7 +10,7 @@ from ..classification.methods import ONE_CLASS_METHODS, method_named
 from ..classification.one_class_training import train_one_class
 from ..errors import UserError
 from ..geodata.labels import PixelLabels, label_pixels
-from ..geodata.legend import Legend, MapClass, class_key, default_colour
+from ..geodata.legend import ALL_OTHERS, Legend, MapClass, class_key, default_colour
 from ..geodata.outputs import PathLike
 from ..geodata.raster import Raster, RasterSource
 from ..geodata.vectors import Feature, Layer, LayerSource
@@ -81,5 +81,8 @@ def learn_one_class(
     if losses:
         progress.warn(losses)
     training = train_one_class(chosen, sample.groups, positives, sample.pool, sample.seed, progress)
-    classes = MapClass(0, "other", "#e6e6e6", 0), MapClass(1, name, default_colour(1), 1)
+    classes = (
+        MapClass(0, "other", "#e6e6e6", ALL_OTHERS),
+        MapClass(1, name, default_colour(1), name),
+    )
     return Learner(sample, Legend(classes), training, method)

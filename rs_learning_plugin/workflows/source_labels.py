@@ -47,7 +47,7 @@ def source_labels(
 ) -> SourceLabels:
     """Where the images show the same unchanged ground, a label takes the target's own pixel."""
     raster = Raster.of(image)
-    check_bands(raster, [band.name for band in target.raster.bands], "The image to map")
+    check_bands(raster, [band.name for band in target.raster.bands], "The image to map", progress)
     if target.recipe.spatial:
         check_pixel_size(raster, pixel_metres(target.raster.grid), "The image to map")
     marked = label_pixels(Layer.of(labels), class_field, raster.grid, styles, target.seed, progress)

@@ -29,6 +29,10 @@ MAX_BATCH = 500
 CLASS_FIELD = "class"
 
 
+class NothingLeft(UserError):
+    """Every candidate pixel has been asked about."""
+
+
 @dataclass(frozen=True)
 class Suggestion:
     row: int
@@ -80,7 +84,7 @@ def next_batch(
     covered = np.zeros(len(pool), bool) if taken is None else taken.covers(pool.rows, pool.cols)
     free = np.flatnonzero(~covered)
     if len(free) == 0:
-        raise UserError("No unlabelled pixel with data is left to suggest.")
+        raise NothingLeft("No unlabelled pixel with data is left to suggest.")
     if len(free) < count:
         progress.warn(f"Only {len(free)} unlabelled pixels are left to suggest.")
     if learner is None:
@@ -132,6 +136,8 @@ def suggest_samples(
     """
     raster = Raster.of(image)
     layer = None if labels is None else Layer.of(labels)
+    if layer is not None and not layer.features and not layer.has_field(class_field):
+        layer = None  # an empty GeoJSON has no fields
     marked: PixelLabels | None = None
     if layer is not None:
         marked = label_pixels(layer, class_field, raster.grid, seed=seed, progress=progress)
@@ -168,13 +174,22 @@ def suggestion_layer(
     fields = {class_field: kind, "rank": int, "predicted": kind, "uncertainty": float}
     rows, cols = [each.row for each in batch], [each.col for each in batch]
     layer = pixel_layer(grid, rows, cols, records, fields)
-    if kept is None:
-        return layer
+    return layer if kept is None else _after(kept, layer, grid, class_field)
+
+
+def _after(kept: Layer, new: Layer, grid: Grid, class_field: str) -> Layer:
+    """Earlier points keep their attributes, but for those that described their own batch."""
     shapes, values = Shapes(kept, grid), kept.values(class_field)
     if shapes.dimensions.any():
         raise UserError("Only point labels can be kept in the output, which is a point layer.")
-    places = zip(*grid.to_map(shapes.bounds[:, 0], shapes.bounds[:, 1]), shapes.owners)
-    earlier = [Feature(point_wkb(x, y), {class_field: values[owner]}) for x, y, owner in places]
-    own_kind = kept.fields[kept.field_named(class_field)]
-    fields[class_field] = own_kind if own_kind is not int else kind
-    return replace(layer, features=earlier + layer.features)
+    own = kept.field_named(class_field)
+    replaced = {name.casefold() for name in (*new.fields, own, "fid", "wkt")}
+    extra = {name: kind for name, kind in kept.fields.items() if name.casefold() not in replaced}
+    earlier = []
+    for x, y, owner in zip(*grid.to_map(shapes.bounds[:, 0], shapes.bounds[:, 1]), shapes.owners):
+        attributes = {name: kept.features[owner].attributes.get(name) for name in extra}
+        earlier.append(Feature(point_wkb(x, y), {class_field: values[owner], **attributes}))
+    fields = {**new.fields, **extra}
+    if kept.fields[own] is not int:
+        fields[class_field] = kept.fields[own]
+    return replace(new, features=earlier + new.features, fields=fields)

@@ -86,3 +86,10 @@ def test_other_bands_are_refused(scene, tmp_path):
     image = save(tmp_path / "three.tif", scene.values[:3])
     with pytest.raises(UserError, match=r"has 3 bands, and image\.tif has 4"):
         adapt_classifier(image, scene.image, scene.labels, "class")
+
+
+def test_numbers_are_not_taken_for_named_classes(scene):
+    named = points(scene.grid, scene.rows, scene.cols, np.array([*"cab"])[scene.answers - 1], str)
+    for source, target in ((named, scene.labels), (scene.labels, named)):
+        with pytest.raises(UserError, match="names its classes and the other numbers them"):
+            adapt_classifier(scene.image, scene.image, source, "class", target)

@@ -204,7 +204,9 @@ def test_strategies_are_compared(run, scene, tmp_path):
     assert (tmp_path / "report.html").read_text().count("<polyline") == 4
 
 
-@pytest.mark.parametrize("output", ["image", "labels", "table", "source of a VRT"])
+@pytest.mark.parametrize(
+    "output", ["image", "labels", "no ending", "ogr", "table", "source of a VRT"]
+)
 def test_an_input_is_never_overwritten(run, scene, tmp_path, output):
     image, labels = (shutil.copy(each, tmp_path) for each in (scene.image, scene.label_file))
     vrt = tmp_path / "image.vrt"
@@ -216,7 +218,9 @@ def test_an_input_is_never_overwritten(run, scene, tmp_path, output):
     algorithm, source, target = {
         "image": ("classify", image, image),
         "labels": ("suggestsamples", image, labels),
-        "table": ("suggestsamples", image, f"ogr:dbname='{labels}' table=\"labels\" (geom)"),
+        "no ending": ("suggestsamples", image, labels.removesuffix(".gpkg")),
+        "ogr": ("suggestsamples", image, f"ogr:{labels}"),
+        "table": ("suggestsamples", image, f"ogr:dbname='{labels}' table=\"LABELS\" (geom)"),
         "source of a VRT": ("classify", vrt, image),
     }[output]
     with pytest.raises(QgsProcessingException, match="is also an input"):
@@ -253,3 +257,31 @@ def test_a_missing_library_is_named_with_the_remedy(run, scene, monkeypatch):
     monkeypatch.setattr(requirements, "find_spec", lambda name: None if name == "sklearn" else 1)
     with pytest.raises(QgsProcessingException, match=r"not installed: scikit-learn\..*install"):
         run("suggestsamples", INPUT=scene.image, OUTPUT="memory:")
+
+
+@pytest.mark.parametrize("ending", ["csv", "shp", "geojson"])
+def test_samples_in_any_format_feed_back_with_their_attributes(run, scene, tmp_path, ending):
+    notes = [
+        Feature(f.wkb, {"land_cover_class": f.attributes["class"], "note": "é"})
+        for f in scene.labels.features
+    ]
+    labels = tmp_path / "labels.gpkg"
+    write_layer(
+        labels, Layer(notes, {"land_cover_class": int, "note": str}, scene.grid.crs, "point")
+    )
+    for number in (1, 2):
+        values = {"LABELS": labels, "CLASS_FIELD": "land_cover_class", "KEEP_LABELS": True}
+        labels = run(
+            "suggestsamples", INPUT=scene.image, **values, OUTPUT=tmp_path / f"{number}.{ending}"
+        )["OUTPUT"]
+    layer = read_layer(labels)
+    assert (
+        len({each.wkb for each in layer.features}) == 44 and layer.values("note").count("é") == 24
+    )
+
+
+def test_formats_that_would_lose_positions_are_refused(run, scene, tmp_path):
+    image = save(tmp_path / "image.tif", scene.values, crs="+proj=laea +lat_0=47 +lon_0=11")
+    for ending, message in (("geojson", "cannot hold this image's CRS"), ("xyz9", "format")):
+        with pytest.raises(QgsProcessingException, match=message):
+            run("suggestsamples", INPUT=image, OUTPUT=tmp_path / f"samples.{ending}")

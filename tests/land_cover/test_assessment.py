@@ -8,6 +8,7 @@ from rs_learning.rs_learning_plugin.geodata.shapes import Shapes
 from rs_learning.rs_learning_plugin.geodata.vectors import Layer
 from rs_learning.rs_learning_plugin.workflows.assess_accuracy import assess_accuracy
 from rs_learning.rs_learning_plugin.workflows.classify import classify
+from rs_learning.rs_learning_plugin.workflows.map_one_class import map_one_class
 from rs_learning.rs_learning_plugin.workflows.suggest_samples import suggest_samples
 from rs_learning.rs_learning_plugin.workflows.validation_sample import validation_sample
 from synthetic import box, points, save
@@ -125,7 +126,47 @@ def test_what_cannot_be_assessed_is_refused(scene):
         )
     with pytest.raises(UserError, match="has 4 bands"):
         assess_accuracy(scene.image, scene.labels)
-    with pytest.raises(UserError, match=r"No reference class \(corn\)"):
+    with pytest.raises(UserError, match=r"\(corn\) are not the classes of the map"):
         assess_accuracy(scene.map_file, points(scene.grid, [1], [1], ["corn"]))
     with pytest.raises(UserError, match="No reference label with a class"):
         assess_accuracy(scene.map_file, validation_sample(scene.map_file))
+
+
+def test_numbers_match_named_classes_only_if_they_are_the_maps_values(scene, tmp_path):
+    def labels(values):
+        return points(scene.grid, scene.rows, scene.cols, np.array(values)[scene.answers - 1])
+
+    classify(scene.image, labels(["forest", "bare", "water"]), "class", tmp_path / "map.tif")
+    result = assess_accuracy(tmp_path / "map.tif", labels([2, 1, 3]))
+    assert result.accuracy.overall.value == pytest.approx(1) and "1 = bare" in result.warnings[0]
+    with pytest.raises(UserError, match="1 = bare, 2 = forest, 3 = water"):
+        assess_accuracy(tmp_path / "map.tif", labels([1, 2, 3]))
+
+
+def test_a_one_class_map_counts_every_other_class_as_other(scene, tmp_path):
+    map_one_class(
+        scene.image, scene.labels, tmp_path / "map.tif", class_field="class", class_value=3
+    )
+    result = assess_accuracy(tmp_path / "map.tif", scene.labels)
+    assert result.accuracy.counts.tolist() == [[16, 0], [0, 8]]
+
+
+def test_points_that_share_a_pixel_all_count(scene):
+    reference = points(scene.grid, [5] * 3, [5] * 3, [scene.map[5, 5]] * 2 + [9])
+    assert assess_accuracy(scene.map_file, reference).accuracy.overall.value == pytest.approx(2 / 3)
+
+
+def test_a_sample_assesses_a_clipped_map_whatever_the_case_of_its_fields(tmp_path):
+    truth = np.repeat(np.array([1, 2], np.uint8), 5000).reshape(100, 100)
+    clipped = np.full_like(truth, 2)
+    clipped[:45] = 0
+    first, second = save(tmp_path / "a.tif", truth), save(tmp_path / "b.tif", clipped, nodata=0)
+    sample = answered(validation_sample(first, 2000), first, truth)
+    features = [
+        replace(f, attributes={k.upper(): v for k, v in f.attributes.items()})
+        for f in sample.features
+    ]
+    shouted = Layer(features, {name.upper(): kind for name, kind in sample.fields.items()})
+    accuracy = assess_accuracy(second, shouted).accuracy
+    assert accuracy.overall.value == pytest.approx(50 / 55, abs=0.02)
+    assert [each.value for each in accuracy.areas] == pytest.approx([50, 5], abs=1)

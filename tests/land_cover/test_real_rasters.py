@@ -9,6 +9,7 @@ from rs_learning.rs_learning_plugin.errors import UserError
 from rs_learning.rs_learning_plugin.geodata.grid import Grid
 from rs_learning.rs_learning_plugin.geodata.raster import Raster
 from rs_learning.rs_learning_plugin.workflows.apply_classifier import apply_classifier
+from rs_learning.rs_learning_plugin.workflows.classify import classify
 from rs_learning.rs_learning_plugin.workflows.suggest_samples import suggest_samples
 from synthetic import UTM, draw, points, read, save
 
@@ -146,3 +147,27 @@ def test_a_mask_on_another_grid(scene, tmp_path):
     xs, ys = np.array([np.frombuffer(each.wkb[5:]) for each in samples.features]).T
     rows, cols = scene.grid.to_pixel(xs, ys)
     assert len(rows) == 100 and (rows // 10 == 2).all() and (cols // 10 == 3).all()
+
+
+def test_a_band_file_that_covers_half_the_image_is_refused(scene, tmp_path):
+    half = save(tmp_path / "half.tif", scene.values[0, :35])
+    with pytest.raises(UserError, match=r"half\.tif does not cover"):
+        Raster(scene.image, more_bands=[half])
+
+
+def test_zeros_are_data_where_another_nodata_is_declared(scene, tmp_path):
+    raster = Raster(save(tmp_path / "zeros.tif", scene.values * ~HOLE, nodata=-9999))
+    assert raster.read(raster.grid.window).valid.all()
+
+
+def test_a_model_refuses_named_bands_in_other_places(scene, tmp_path):
+    def named(*names):
+        def describe(dataset):
+            for number, name in enumerate(names, 1):
+                dataset.GetRasterBand(number).SetDescription(name)
+
+        return save(tmp_path / f"{names[0]}.tif", scene.values, edit=describe)
+
+    model = classify(named("B2", "B3", "B4", "B8"), scene.labels, "class").model()
+    with pytest.raises(UserError, match="another order"):
+        apply_classifier(named("B8A", "B11", "B12", "B2"), model, tmp_path / "map.tif")
