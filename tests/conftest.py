@@ -1,5 +1,6 @@
 """Tests import the checkout as `rs_learning`, the name it has once installed in QGIS."""
 
+import gc
 import importlib.util
 import os
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from osgeo import gdal
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("RS_LEARNING_DATA", ROOT.parent / "shared" / "data"))
@@ -17,6 +19,16 @@ _spec.loader.exec_module(sys.modules["rs_learning"])
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def close_datasets_before_qgis_exits(qgis_app):
+    """QGIS frees every GDAL dataset as it exits; one that Python frees later is a crash."""
+    yield
+    gc.collect()
+    for each in gc.get_objects():
+        if type(each) is gdal.Dataset and getattr(each, "this", None) and each.thisown:
+            each.thisown = False
 
 
 @pytest.fixture(scope="session")
