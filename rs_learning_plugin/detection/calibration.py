@@ -1,6 +1,27 @@
-from .selection import unlabelled_objects
+"""The score from which a detection counts, chosen from the weak labels alone."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..progress import Progress
+from .detector import combined
+from .finder import Peaks
+from .ground import Ground
+from .selection import object_chances, read_labels
+from .shape import Shape, Surroundings
+
+_MAX_FITTED = 128
 
 
-def choose_threshold(peaks, reading):
-    n = int(reading.vouched.sum() + unlabelled_objects(peaks, reading))
-    return float(peaks.scores[min(n, len(peaks.scores) - 1)])
+def choose_threshold(ground: Ground, peaks: Peaks, shape: Shape, progress: Progress) -> float:
+    """The log-odds at which as many peaks pass as there are thought to be objects."""
+    objects = object_chances(peaks, read_labels(ground, peaks)).sum()
+    # Objects score a little lower on new ground, so where there is a gap, take its lower side.
+    wanted = 1.03 * objects + 1
+    # The best half pass whatever their fit; an even sample stands for the rest.
+    first, last = int(objects / 2), min(int(2 * objects) + 20, len(peaks.scores))
+    sample = peaks.take(np.unique(np.linspace(first, last - 1, _MAX_FITTED).round().astype(int)))
+    poses = Surroundings(ground.scenes, ground.length).fit(shape, sample.places, progress)
+    passing = (wanted - first) / (last - first)
+    return float(np.quantile(combined(sample.scores, poses.matches), np.clip(1 - passing, 0, 1)))

@@ -19,7 +19,7 @@ from .scene import TILE, Scene
 from .screen import Screen
 from .shape import Shape, Surroundings
 
-MATCH_WEIGHT = 4.0  # log-odds per unit of template match
+MATCH_WEIGHT = 3.5  # log-odds per unit of template match
 BEST_MATCH = 1.2  # more says that the object is sharp, not that it is of the class
 BLOCK_TILES = 48
 
@@ -79,12 +79,7 @@ class Detector:
             scores=expit(combined(peaks.scores, poses.matches) - self.threshold),
             classes=np.zeros(len(origins), int),
         )
-        if DEBUG is not None:
-            DEBUG.append((boxes, peaks.scores, poses))
         return boxes.take(boxes.scores >= min_score)
-
-
-DEBUG = None
 
 
 def combined(scores: np.ndarray, matches: np.ndarray | float) -> np.ndarray:

@@ -72,7 +72,7 @@ def turned(maps: np.ndarray, angles: np.ndarray, origins: np.ndarray | None = No
 
 def symmetric(edge_map: np.ndarray) -> np.ndarray:
     """The mean of a map and its mirror image about the horizontal axis."""
-    return (edge_map + edge_map[:, ::-1] * _MIRROR_SIGNS) / 2
+    return (edge_map + edge_map[..., ::-1, :] * _MIRROR_SIGNS) / 2
 
 
 def turned_lattice(lattice: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,18 +10,17 @@ from scipy.special import expit, logit
 from ..progress import Progress
 from ..threads import map_in_order
 from .cells import Cells, spaced
-from .ground import Ground, stable_order
+from .exemplars import Views
+from .ground import Ground
 from .head import Head, average_head, train_head, untrained_head
 from .scene import TILE
-from .views import VIEW_CELLS, view_of
 
 _FOLDS = 4
 _UNITS = 64
-_CENTRE_SIGMA = 0.15  # in object lengths, as are the next two
+_CENTRE_SIGMA = 0.18  # in object lengths, as are the next two
 _CORE, _BODY = 0.22, 0.62
-_MAX_VIEWS, _MAX_VIEWS_EACH = 384, 16
-_VIEW_SHARE = 0.4
-_PEAK_FLOOR = 0.02
+_VIEW_SHARE = 0.25
+_PEAK_FLOOR = 0.025
 _PEAK_SPACING = 0.3
 
 
@@ -34,12 +33,6 @@ class Peaks(NamedTuple):
 
     def take(self, chosen: np.ndarray | slice) -> Peaks:
         return Peaks(*(column[chosen] for column in self))
-
-
-class Views(NamedTuple):
-    raw: np.ndarray
-    distances: np.ndarray  # of each cell from its object's centre, in cells
-    folds: np.ndarray
 
 
 def heat_of(cells: Cells, logits: np.ndarray) -> np.ndarray:
@@ -59,7 +52,13 @@ class Finder:
     choose more examples and set the threshold.
     """
 
-    def __init__(self, ground: Ground, examples: np.ndarray, random: np.random.Generator) -> None:
+    def __init__(
+        self,
+        ground: Ground,
+        examples: np.ndarray,
+        random: np.random.Generator,
+        views: Views | None = None,
+    ) -> None:
         self.ground = ground
         self._random = random
         tiles = len(ground.cells.tiles)
@@ -72,7 +71,7 @@ class Finder:
             untrained_head(ground.features.shape[1], _UNITS, random) for _ in range(_FOLDS)
         ]
         self.logits = np.full(len(ground.cells), -10, np.float32)
-        self.views: Views | None = None
+        self.views = views
 
     @property
     def head(self) -> Head:
@@ -82,32 +81,6 @@ class Finder:
     def peaks(self) -> Peaks:
         cells = self.ground.cells
         return find_peaks(cells, heat_of(cells, self.logits), self.ground.length)
-
-    def look_around(self, objects: np.ndarray, progress: Progress) -> None:
-        """Add views of some objects to the training cells."""
-        objects = objects[stable_order(objects)][:_MAX_VIEWS]
-        # Whole cells and powers of two keep the views the same from one training to the next.
-        anchors = np.floor(objects) + np.array([0, 0.5, 0.5])
-        each = min(2 ** int(np.log2(_MAX_VIEWS / len(objects))), _MAX_VIEWS_EACH)
-        jobs = [
-            (number, int(anchor[1] * 7919 + anchor[2] * 104729) + turn)
-            for number, anchor in sorted(enumerate(anchors.tolist()), key=lambda pair: pair[1])
-            for turn in range(each)
-        ]
-
-        def look(job: tuple[int, int]) -> tuple[np.ndarray, ...]:
-            number, variant = job[0], job[1] % 2**32
-            scene, row, col = anchors[number]
-            rows, cols = view_of(variant).source_offsets(VIEW_CELLS)
-            away = np.hypot(
-                rows + row - objects[number, 1], cols + col - objects[number, 2]
-            ).ravel()
-            near = away < 0.5 * self.ground.length
-            raw = self.ground.scenes[int(scene)].view_features(row, col, variant)
-            return raw[near], away[near], np.full(near.sum(), folds[number])
-
-        folds = self._folds[self.ground.cells.index(objects)]
-        self.views = Views(*map(np.concatenate, zip(*map_in_order(look, jobs, progress))))
 
     def train(
         self, objects: np.ndarray, doubtful: np.ndarray, steps: int, progress: Progress
@@ -127,7 +100,8 @@ class Finder:
             extra = _VIEW_SHARE * (0.6 * _spread(core) + 0.4 * _spread(~core))
             shares = np.concatenate([shares, extra])
             distances = np.concatenate([distances, self.views.distances])
-            folds = np.concatenate([folds, self.views.folds])
+            owners = ground.cells.index(self.views.objects)[self.views.owners]
+            folds = np.concatenate([folds, self._folds[owners]])
         targets = 1.3 * np.exp(-0.5 * (distances / (_CENTRE_SIGMA * ground.length)) ** 2)
         targets = np.minimum(targets, 1).astype(np.float32)
         seeds = self._random.integers(2**32, size=_FOLDS)

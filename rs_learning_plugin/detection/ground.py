@@ -12,7 +12,7 @@ from scipy import linalg
 from ..errors import UserError
 from ..progress import Progress
 from ..threads import map_in_order
-from .cells import Cells, nearest
+from .cells import Cells, nearest, spaced
 from .evidence import Bag, Evidence
 from .scene import TILE, Scene, tile_counts
 
@@ -155,6 +155,7 @@ def choose_tiles(
     if left_out := len(evidence.points) + len(by_size) - len(points) - len(positive):
         progress.warn(f"The labels cover more ground than training takes; {left_out} are not used.")
 
+    points = points[spaced(points, 0.2 * length)]  # one object may be clicked twice
     negative = [bag for bag in evidence.bags if not bag.is_positive]
     wanted = max(_USUAL_TILES - len(chosen), _LEAST_OTHER_TILES)
     chosen.update(_other_tiles(counts, chosen, negative, wanted))

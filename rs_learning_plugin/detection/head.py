@@ -10,8 +10,8 @@ from scipy.special import expit
 from ..progress import SILENT, Progress
 
 _BATCH = 192
-_LEARNING_RATE = 4e-3
-_WEIGHT_DECAY = 2.0
+_LEARNING_RATE = 0.015
+_WEIGHT_DECAY = 0.5
 # Noise on the inputs, in their standard deviations, stops a few examples being learned by heart.
 _NOISE = 0.7
 

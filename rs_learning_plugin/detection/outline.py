@@ -16,7 +16,7 @@ _RADIUS = np.hypot(*_LATTICE)
 _COLOUR_TOLERANCE = 0.03
 _FAINT = 0.25
 _RIDGE = 0.6
-_MARGIN = 0.02
+_MARGIN = 0.025
 
 
 def learn_outline(crops: np.ndarray, poses: Poses) -> np.ndarray:

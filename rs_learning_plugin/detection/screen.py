@@ -6,15 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
+from scipy.special import expit
 
 from ..progress import Progress
-from .finder import Views
+from ..threads import map_in_order
+from .exemplars import Views
 from .ground import Ground
-from .head import Head, train_head, untrained_head
+from .head import Head, average_head, train_head, untrained_head
 from .scene import TILE, TileFeatures
 
-_ON_OBJECT = 0.3  # in object lengths
-_MARGIN = 1.5  # log-odds of safety for imagery unlike the training ground
+_ON_OBJECT = 0.25  # in object lengths
+_NEGATIVES = 20_000
+_LEAST_OBJECTS = 10
+_MARGIN = 0.8  # log-odds below the weakest held-out objects
+_HIGHEST_THRESHOLD = -1.5
+OPEN = -1e6  # the threshold that passes everything
 
 
 @dataclass(frozen=True)
@@ -30,35 +36,49 @@ class Screen:
 def train_screen(
     ground: Ground,
     objects: np.ndarray,
-    views: Views | None,
+    views: Views,
     random: np.random.Generator,
     progress: Progress,
 ) -> Screen:
-    early = slice(ground.raw.shape[1] // 2)
+    """Two heads, each trained without half of the objects, which then say how low to set it."""
+    early = ground.raw[:, : ground.raw.shape[1] // 2]
     distances = ground.cells.distances(objects, 0.7 * ground.length)
     on_object = np.flatnonzero(ground.cells.valid & (distances < _ON_OBJECT * ground.length))
     away = np.flatnonzero(ground.cells.valid & np.isinf(distances))
-    positives = ground.raw[on_object, early]
-    if views is not None:
-        seen = views.raw[views.distances < _ON_OBJECT * ground.length, early]
-        positives = np.vstack([positives, seen])
-    negatives = ground.raw[random.choice(away, min(len(away), 20_000), replace=False), early]
-    features = np.vstack([positives, negatives]).astype(np.float32)
-    mean, scale = features.mean(axis=0), 1 / (features.std(axis=0) + 1)
-    targets = np.repeat(np.float32([1, 0]), [len(positives), len(negatives)])
-    shares = np.where(targets, 1 / len(positives), 3 / max(len(negatives), 1))
-    head = untrained_head(features.shape[1], 32, random)
-    head = train_head(head, (features - mean) * scale, targets, shares, 250, random, progress)
-    head = head.after(mean, np.diag(scale))
+    if len(objects) < _LEAST_OBJECTS or len(away) == 0:
+        return Screen(untrained_head(early.shape[1], 2, random), OPEN)
+    away = random.choice(away, min(len(away), _NEGATIVES), replace=False)
+    seen = views.distances < _ON_OBJECT * ground.length
+    features = np.vstack([early[on_object], views.raw[seen, : early.shape[1]], early[away]])
+    features = features.astype(np.float32)
+    mean, scale = features.mean(axis=0), 1.5 / (features.std(axis=0) + 1)
+    features -= mean
+    features *= scale
+    # Splitting along the order of the ground keeps look-alike neighbours on one side.
+    centres = ground.cells.index(objects)
+    middle = np.median(centres)
+    viewed = ground.cells.index(views.objects)[views.owners[seen]]
+    sides = np.concatenate([on_object, viewed]) > middle
+    targets = (np.arange(len(features)) < len(sides)).astype(np.float32)
+    seeds = random.integers(2**32, size=2)
 
-    tiles = np.unique(on_object // TILE**2)
-    scores = np.full(len(ground.cells), -np.inf).reshape(-1, TILE**2)
-    for tile in tiles:
-        scores[tile] = _smoothed(head, ground.raw[tile * TILE**2 : (tile + 1) * TILE**2, early])
-    cells = ground.cells.index(objects)
-    at_objects = scores.ravel()[cells[cells >= 0]]
-    at_objects = at_objects[np.isfinite(at_objects)]
-    return Screen(head, float(min(np.percentile(at_objects, 5), 1.5)) - _MARGIN)
+    def train_without(side: int) -> tuple[Head, list[float]]:
+        own = np.random.default_rng(seeds[side])
+        head = untrained_head(features.shape[1], 32, own)
+        known, hardness = sides != side, np.zeros(len(away))
+        for _ in range(2):
+            against = 1 / len(away) + 0.5 * hardness / (hardness.sum() + 1e-9)
+            shares = np.append(known / max(known.sum(), 1), against)
+            head = train_head(head, features, targets, shares, 80, own, progress)
+            hardness = expit(head(features[len(sides) :]))
+        head = head.after(mean, np.diag(scale))
+        by_tile = early.reshape(-1, TILE**2, early.shape[1])
+        held_out = own.permutation(centres[(centres >= 0) & ((centres > middle) == side)])[:100]
+        return head, [_smoothed(head, by_tile[c // TILE**2])[c % TILE**2] for c in held_out]
+
+    heads, scores = zip(*map_in_order(train_without, (0, 1), progress))
+    weakest = float(np.percentile(np.concatenate(scores), 5))
+    return Screen(average_head(list(heads)), min(weakest - _MARGIN, _HIGHEST_THRESHOLD))
 
 
 def _smoothed(head: Head, features: np.ndarray) -> np.ndarray:

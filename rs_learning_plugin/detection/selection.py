@@ -5,12 +5,21 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
+from ..errors import UserError
 from .cells import nearest
 from .finder import Peaks
-from .ground import Ground
+from .ground import Ground, stable_order
 
 _SAME_OBJECT = 0.4  # in object lengths
+_SURE_SHARE = 0.8  # of the peaks that bags vouch for; the weakest may be wrong
+_SURE_CHANCE, _DOUBTFUL_CHANCE = 0.85, 0.15
+_ROUNDS = 30
+_HUMP_SPREADS = (0.6, 1.1)  # log-odds
+_SLOWEST_DECAY = 0.8
+_DEPTH = 3.0  # how far below the vouched objects' median the scores are fitted
+_LARGEST_BIAS = 0.8  # how far above the other objects the vouched ones may score
 
 
 class Reading(NamedTuple):
@@ -43,13 +52,63 @@ def read_labels(ground: Ground, peaks: Peaks) -> Reading:
     return Reading(clicked, vouched, ruled_out & ~vouched)
 
 
-def unlabelled_objects(peaks: Peaks, reading: Reading) -> float:
-    """How many objects the labels do not vouch for.
+def object_chances(peaks: Peaks, reading: Reading) -> np.ndarray:
+    """The chance that each peak is an object: 1 or 0 where the labels decide.
 
-    Half of the vouched objects score above their median, and almost nothing else does. So the
-    open peaks above that median are half of the objects that are left.
+    Scores of false peaks thin out exponentially and those of objects form a hump. Both are fitted
+    by expectation-maximisation, with the share of objects among the undecided peaks.
     """
+    chances = reading.vouched.astype(float)
     if not reading.vouched.any():
-        return 0
-    median = np.median(peaks.scores[reading.vouched])
-    return 2.0 * np.count_nonzero(~reading.vouched & ~reading.ruled_out & (peaks.scores >= median))
+        return chances
+    anchor = np.median(peaks.scores[reading.vouched])
+    floor = max(anchor - _DEPTH, peaks.scores.min())
+    above = peaks.scores >= floor
+    scores, fitted = peaks.scores[above] - floor, chances[above]
+    undecided = (~reading.vouched & ~reading.ruled_out)[above]
+    own, anchor = scores[undecided], anchor - floor
+    fitted[undecided] = own > anchor - 1
+    for _ in range(_ROUNDS):
+        mean = max(np.average(scores, weights=fitted), anchor - _LARGEST_BIAS)
+        spread = np.average((scores - mean) ** 2, weights=fitted) ** 0.5
+        spread = np.clip(spread, *_HUMP_SPREADS)
+        decay = min(((1 - fitted) @ scores + 0.5) / ((1 - fitted).sum() + 1), _SLOWEST_DECAY)
+        share = (fitted[undecided].sum() + 0.01) / (len(own) + 1)
+        capped = np.minimum(own, mean)  # a score above the hump is no less an object
+        hump = -0.5 * ((capped - mean) / spread) ** 2 - np.log(spread * (2 * np.pi) ** 0.5)
+        fitted[undecided] = expit(logit(share) + hump + own / decay + np.log(decay))
+    chances[above] = fitted
+    return chances
+
+
+def choose_examples(
+    ground: Ground, peaks: Peaks, trust_scores: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places to learn as objects, clicks first, and the places to leave alone.
+
+    Unless it can `trust_scores`, it takes no more objects than the labels call for.
+    """
+    reading = read_labels(ground, peaks)
+    from_bags = np.flatnonzero(reading.vouched & ~reading.clicked)
+    sure = np.zeros(len(peaks.scores), bool)
+    sure[from_bags[: int(np.ceil(_SURE_SHARE * len(from_bags)))]] = True
+    chances = object_chances(peaks, reading)
+    if trust_scores and reading.vouched.any():
+        # Only what looks as good as the labelled objects: a wrong example breeds more of its kind.
+        likely = peaks.scores >= np.median(peaks.scores[reading.vouched])
+        if len(from_bags) > reading.clicked.sum():
+            likely |= chances > _SURE_CHANCE  # a bag's best object is better than most
+        sure |= likely & ~reading.vouched & ~reading.ruled_out
+    objects = np.vstack([ground.evidence.points, peaks.places[sure]])
+    if len(objects) == 0:
+        raise UserError(
+            "Nothing of the object size stands out in the regions that hold objects. "
+            "Check the object size, or click a few objects."
+        )
+    return objects, peaks.places[~sure & ~reading.clicked & (chances > _DOUBTFUL_CHANCE)]
+
+
+def shuffled(ground: Ground, objects: np.ndarray) -> np.ndarray:
+    """The clicks, then the other objects in no order of score, which would favour one look."""
+    clicks = len(ground.evidence.points)
+    return np.vstack([objects[:clicks], objects[clicks:][stable_order(objects[clicks:])]])

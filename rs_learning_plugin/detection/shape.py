@@ -14,7 +14,7 @@ from .outline import learn_outline
 from .scene import Scene
 from .template import Poses, Template, join_poses, learn_template, spectra_of
 
-MAX_EXAMPLES = 64
+MAX_EXAMPLES = 48
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,9 @@ from .edges import CELL_LENGTH, CELLS, CHANNELS, RADIUS, SCALE_STEP, SCALES, sym
 _ANGLES = np.arange(32) * 2 * np.pi / 32
 _SHIFTS = np.arange(-4, 5)  # in cells
 _UNIT_SCALE = len(SCALES) // 2
-_ROUNDS = 6
-_MATCH_WEIGHT = 8  # the log-odds that a typical example's match is worth against the priors
+_ROUNDS = 3
+_TRIALS, _TRIAL_EXAMPLES, _TRIAL_SPREAD = 3, 16, 0.25
+_MATCH_WEIGHT = 6  # the log-odds that a typical example's match is worth against the priors
 _CENTRE_SPREAD = 0.1  # how far from the centre a click falls, in lengths
 _SCALE_SPREADS = (0.2, 0.5)
 _FREQUENCIES = np.meshgrid(np.fft.fftfreq(CELLS), np.fft.rfftfreq(CELLS), indexing="ij")
@@ -78,30 +79,42 @@ def join_poses(parts: list[Poses]) -> Poses:
     return Poses(*(np.concatenate(column) for column in zip(empty, *parts)))
 
 
-def learn_template(
-    maps: np.ndarray, progress: Progress = SILENT, rounds: int = _ROUNDS
-) -> tuple[Template, Poses]:
+def learn_template(maps: np.ndarray, progress: Progress = SILENT) -> tuple[Template, Poses]:
     """The template of some examples' `edge_maps`, and their poses against it."""
     spectra = spectra_of(maps)
     whitening = _whitening(spectra[:, _UNIT_SCALE])
-    batches = [spectra[start : start + 4] for start in range(0, len(spectra), 4)]
-    mean, spread = _first_guess(maps[:, _UNIT_SCALE]), _SCALE_SPREADS[0]
-    for done in range(rounds):
+
+    def align(mean: np.ndarray, spread: float, count: int) -> tuple[np.ndarray, Poses]:
         template = Template(_discriminant(mean, whitening), spread)
-        step = progress.part(done / rounds, (done + 1) / rounds)
-        poses = join_poses(list(map_in_order(template.match, batches, step)))
-        mean = _aligned_mean(maps, poses)
-        if done > 0:
-            spread = float(np.clip(1.3 * np.log(poses.scales).std(), *_SCALE_SPREADS))
-    return template, poses
+        batches = [spectra[start : min(start + 4, count)] for start in range(0, count, 4)]
+        poses = join_poses(list(map_in_order(template.match, batches, progress.part(0, 0))))
+        return _aligned_mean(maps[:count], poses), poses
+
+    # Alignment can settle on a wrong axis, so a few starts compete on a few examples.
+    few = min(len(maps), _TRIAL_EXAMPLES)
+    trials = _first_guesses(maps[:few, _UNIT_SCALE])
+    for _ in range(2):
+        trials = [align(mean, _TRIAL_SPREAD, few)[0] for mean in trials]
+    mean = max(trials, key=lambda mean: float((_whitened(mean, whitening) * mean).sum()))
+    spread = _TRIAL_SPREAD
+    for done in range(_ROUNDS):
+        mean, poses = align(mean, spread, len(maps))
+        spread = float(np.clip(1.3 * np.log(poses.scales).std(), *_SCALE_SPREADS))
+        progress.advance((done + 1) / _ROUNDS)
+    return Template(_discriminant(mean, whitening), spread), poses
 
 
-def _first_guess(maps: np.ndarray) -> np.ndarray:
-    """The examples laid along their main edges, with one of them to tell front from back."""
-    harmonic = ((maps[:, 3] + 1j * maps[:, 4]) * np.exp(-8 * RADIUS**2)).sum(axis=(1, 2))
-    aligned = turned(maps, np.angle(-harmonic) / 2)
-    clear_example = np.argsort(-np.abs(harmonic))[len(maps) // 4]
-    return symmetric(aligned.mean(axis=0) + 0.5 * aligned[clear_example])
+def _first_guesses(maps: np.ndarray) -> list[np.ndarray]:
+    """The examples laid along their main edges, and the most symmetric ones on their axes."""
+    near = np.exp(-8 * RADIUS**2)
+    harmonic = ((maps[:, 3] + 1j * maps[:, 4]) * near).sum(axis=(1, 2))
+    along_edges = symmetric(turned(maps, np.angle(-harmonic) / 2).mean(axis=0))
+    angles = _ANGLES[: len(_ANGLES) // 2]
+    views = symmetric(turned(np.repeat(maps, len(angles), axis=0), np.tile(angles, len(maps))))
+    energy = (views**2 * near**0.5).sum(axis=(1, 2, 3)).reshape(len(maps), -1)
+    best = np.argsort(-energy.max(axis=1))[:_TRIALS]
+    single = views[best * len(angles) + energy[best].argmax(axis=1)]
+    return [along_edges, *single]
 
 
 def _aligned_mean(maps: np.ndarray, poses: Poses) -> np.ndarray:
@@ -125,9 +138,13 @@ def _whitening(spectra: np.ndarray) -> np.ndarray:
     return 1 / (power / (power.mean() + 1e-12) + 0.5)
 
 
-def _discriminant(mean: np.ndarray, whitening: np.ndarray) -> np.ndarray:
+def _whitened(mean: np.ndarray, whitening: np.ndarray) -> np.ndarray:
     windowed = mean * np.clip((0.75 - RADIUS) / 0.2, 0, 1)
-    weights = fft.irfft2(fft.rfft2(windowed) * whitening) * np.clip((0.85 - RADIUS) / 0.1, 0, 1)
+    return fft.irfft2(fft.rfft2(windowed) * whitening) * np.clip((0.85 - RADIUS) / 0.1, 0, 1)
+
+
+def _discriminant(mean: np.ndarray, whitening: np.ndarray) -> np.ndarray:
+    weights = _whitened(mean, whitening)
     return (weights / ((weights * mean).sum() + 1e-6)).astype(np.float32)
 
 

@@ -41,7 +41,7 @@ def view_of(variant: int) -> View:
     grey = random.rand() ** 2
     return View(
         angle=random.uniform(0, 2 * np.pi),
-        span=2 ** random.uniform(-0.45, 0.45),
+        span=2 ** random.uniform(-0.6, 0.75),
         mirror=int(random.choice([-1, 1])),
         offset=random.uniform(-0.5, 0.5, 2),
         colours=((1 - grey) * colours + grey / 3) * random.uniform(0.6, 1.2),

@@ -9,7 +9,8 @@ import numpy as np
 from ..assessment.detection import DetectionAccuracy
 from ..geodata.legend import default_colour
 from ..geodata.outputs import PathLike
-from .report import Html, table, tag, warning, write_report
+from .plot import Plot
+from .report import Html, table, tag, warning, with_swatch, write_report
 
 _HEADER = (
     "Class",
@@ -23,7 +24,6 @@ _HEADER = (
     "Count error",
     "Average precision",
 )
-_PLOT, _MARGIN = 320, 50
 
 
 def write_detection_report(
@@ -58,10 +58,7 @@ def write_detection_report(
             )
         )
     body += [tag("h2", "Precision against recall"), _plot(by_class)]
-    body += [
-        tag("p", tag("span", class_="swatch", style=f"background:{default_colour(n)}"), name)
-        for n, name in enumerate(by_class)
-    ]
+    body += [tag("p", with_swatch(name, default_colour(n))) for n, name in enumerate(by_class)]
     body.append(tag("p", f"The dots mark the score {overall.min_score:g}."))
     write_report(path, "Detection accuracy", body)
 
@@ -77,32 +74,9 @@ def _row(name: str, each: DetectionAccuracy, average_precision: float | None) ->
 
 
 def _plot(by_class: Mapping[str, DetectionAccuracy]) -> Html:
-    def x(recall: float) -> float:
-        return round(_MARGIN + recall * _PLOT, 1)
-
-    def y(precision: float) -> float:
-        return round(10 + (1 - precision) * _PLOT, 1)
-
-    marks = []
-    for tick in np.linspace(0, 1, 6):
-        marks += [
-            tag("path", d=f"M{x(tick)} {y(0)}V{y(1)}M{x(0)} {y(tick)}H{x(1)}", stroke="#ddd"),
-            tag("text", f"{tick:.1f}", x=x(tick), y=y(0) + 18, text_anchor="middle"),
-            tag("text", f"{tick:.1f}", x=x(0) - 6, y=y(tick) + 4, text_anchor="end"),
-        ]
-    marks += [
-        tag("text", "Recall", x=x(0.5), y=y(0) + 36, text_anchor="middle"),
-        tag(
-            "text",
-            "Precision",
-            transform=f"translate(14 {y(0.5)}) rotate(-90)",
-            text_anchor="middle",
-        ),
-    ]
+    plot = Plot(("Recall", 0, 1), ("Precision", 0, 1), width=360)
     for number, each in enumerate(by_class.values()):
-        colour = default_colour(number)
-        points = " ".join(dict.fromkeys(f"{x(r)},{y(p)}" for r, p in zip(*each.curve)))
-        marks.append(tag("polyline", points=points, fill="none", stroke=colour, stroke_width=2))
+        plot.line(*each.curve, default_colour(number))
         if each.recall is not None and each.precision is not None:
-            marks.append(tag("circle", cx=x(each.recall), cy=y(each.precision), r=4, fill=colour))
-    return tag("svg", *marks, width=_PLOT + _MARGIN + 20, height=_PLOT + _MARGIN, font_size=12)
+            plot.dot(each.recall, each.precision, default_colour(number))
+    return plot.svg()

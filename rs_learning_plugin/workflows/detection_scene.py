@@ -61,7 +61,7 @@ class RasterScene:
         return self.imagery.read(window, (pixels, pixels))[0]
 
     def view_features(self, row: float, col: float, variant: int) -> np.ndarray:
-        key = f"view {row:.2f} {col:.2f} {variant}"
+        key = f"view2 {row:.2f} {col:.2f} {variant}"
         stored = self._get(key)
         if stored is None:
             source = self.crop(row, col, SOURCE_CELLS, SOURCE_CELLS * PATCH)

@@ -21,7 +21,7 @@ _NOTHING = (None, "none", "nothing", "background", "negative")
 class ImageLabel(NamedTuple):
     path: Path
     label: str | None  # None where the row names no class
-    count: int | None  # None for at least one
+    objects: int | None  # how many; None for at least one
     name: str  # for messages
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Callable
@@ -10,8 +11,10 @@ from typing import Any, Callable
 import numpy as np
 
 from ..detection.evidence import Evidence
-from ..detection.methods import METHODS
+from ..detection.methods import METHODS, Method
 from ..detection.scene import cell_size
+from ..detection.shape import Surroundings
+from ..detection.sizes import other_sizes
 from ..errors import UserError
 from ..geodata.legend import ClassStyle
 from ..geodata.outputs import PathLike, check_outputs
@@ -24,8 +27,8 @@ from .detection_imagery import Imagery
 from .detection_scene import SceneSet
 from .detector_model import DetectorModel, Part
 from .image_table import read_image_table
-from .object_size import check_visible, describe, in_map_units, on_ground
-from .size_estimate import size_groups
+from .object_size import LEAST_PIXELS, check_visible, describe, in_map_units, on_ground
+from .size_estimate import class_length
 from .weak_labels import Fields, WeakLabels
 
 MAX_CLASSES = 20
@@ -92,16 +95,11 @@ def train_detector(
         for position, known in enumerate(evidence):
             name = legend[position].name
             step = progress.part(position / len(legend), (position + 1) / len(legend))
-            groups = size_groups(scene_set, known, given, len(legend) > 1, step.part(0, 0.1))
-            for number, (length, group) in enumerate(groups):
-                if length != given:
-                    step.info(f"Estimated length of '{name}': {describe(length, first)}.")
-                check_visible(name, length, _coarsest(images, group), step)
-                cell = cell_size(length)
-                scenes, in_cells = scene_set.with_evidence(cell, group)
-                share = step.part(0.1, 1).part(number / len(groups), (number + 1) / len(groups))
-                detector = METHODS[method].learn(scenes, in_cells, length / cell, seed, share)
-                parts.append(Part(position, cell, detector))
+            length = class_length(scene_set, known, given, len(legend) == 1, step.part(0, 0.1))
+            if length != given:
+                step.info(f"Estimated length of '{name}': {describe(length, first)}.")
+            trainer = _ClassTrainer(scene_set, position, name, METHODS[method], seed)
+            parts += trainer.train_all_sizes(known, length, step.part(0.1, 1))
     model = DetectorModel(
         legend=legend,
         parts=tuple(parts),
@@ -117,13 +115,50 @@ def train_detector(
     return model
 
 
+@dataclass(frozen=True)
+class _ClassTrainer:
+    scene_set: SceneSet
+    position: int
+    name: str
+    method: Method
+    seed: int
+
+    def train_all_sizes(self, evidence: Evidence, length: float, progress: Progress) -> list[Part]:
+        """One detector, and one more for clicks on objects far smaller or larger than the rest."""
+        main = self._train(evidence, length, progress.part(0, 0.98))
+        scenes, in_cells = self.scene_set.with_evidence(main.cell_size, Evidence(evidence.points))
+        around, step = Surroundings(scenes, main.detector.length), progress.part(0.98, 1)
+        least = LEAST_PIXELS * _coarsest(self.scene_set.images, evidence).pixel_side
+        parts, usual = [], np.ones(len(evidence.points), bool)
+        for cells, members in other_sizes(around, main.detector.shape, in_cells.points, step):
+            other = float(cells * main.cell_size)
+            if other >= least:
+                size = describe(other, self.scene_set.images[0])
+                progress.info(f"{len(members)} points of '{self.name}' are on objects of {size}.")
+                # Regions that hold objects say nothing of their size.
+                empty = tuple(bag for bag in evidence.bags if not bag.is_positive)
+                group = replace(evidence, points=evidence.points[members], bags=empty)
+                parts.append(self._train(group, other, step))
+                usual[members] = False
+        if parts and usual.any():
+            main = self._train(replace(evidence, points=evidence.points[usual]), length, step)
+        return [main, *parts]
+
+    def _train(self, evidence: Evidence, length: float, progress: Progress) -> Part:
+        check_visible(self.name, length, _coarsest(self.scene_set.images, evidence), progress)
+        cell = cell_size(length)
+        scenes, in_cells = self.scene_set.with_evidence(cell, evidence)
+        detector = self.method.learn(scenes, in_cells, length / cell, self.seed, progress)
+        return Part(self.position, cell, detector)
+
+
 def _open_images(
     rasters: RasterSource | Sequence[RasterSource] | None, listed: list[Path], bands: Sequence[int]
 ) -> tuple[list[Imagery], dict[Path, int]]:
     """Each image once, and its number by its path."""
     if rasters is None or isinstance(rasters, str) or not isinstance(rasters, Sequence):
         rasters = [rasters] if rasters else []
-    reopen = lru_cache(_OPEN_IMAGES)(Raster.of)
+    reopen: Callable[..., Raster] = lru_cache(_OPEN_IMAGES)(Raster.of)
     openers: dict[Path, Callable[[], Raster]] = {}
     for source in (*rasters, *listed):
         path = Path(source.path if isinstance(source, Raster) else source).resolve()
@@ -140,7 +175,7 @@ def _open_images(
     return images, {path: number for number, path in enumerate(openers)}
 
 
-def _coarsest(images: list[Imagery], evidence: Evidence) -> Imagery:
+def _coarsest(images: Sequence[Imagery], evidence: Evidence) -> Imagery:
     """Of the images with positive labels."""
     numbers = {*evidence.points[:, 0].astype(np.intp), *(b.scene for b in evidence.positive_bags)}
     return max((images[number] for number in sorted(numbers)), key=lambda each: each.pixel_side)

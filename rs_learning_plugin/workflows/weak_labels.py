@@ -30,7 +30,7 @@ class Fields(NamedTuple):
 
     label: str | None = None
     presence: str | None = None
-    count: str | None = None
+    number: str | None = None
     image: str | None = None
 
 
@@ -84,7 +84,7 @@ class WeakLabels:
 
     def add_image(self, image: int, row: ImageLabel) -> None:
         region = Region.rectangle(0, 0, *self.images[image].grid.window.shape)
-        self._bags.append((Bag(image, region, row.count, row.name), row.label))
+        self._bags.append((Bag(image, region, row.objects, row.name), row.label))
 
     def by_class(
         self, styles: Mapping[Any, ClassStyle] | None, progress: Progress
@@ -193,7 +193,7 @@ class WeakLabels:
 
     def _counts(self, layer: Layer) -> dict[int, int | None]:
         """By feature number, for the regions that are answered. None is at least one."""
-        if not (self.fields.presence or self.fields.count):
+        if not (self.fields.presence or self.fields.number):
             if not self.fields.label:
                 raise UserError(
                     "Say what the regions mean: choose their yes/no field, their count field, or "
@@ -203,7 +203,7 @@ class WeakLabels:
             return {index: None for index, label in scenes if class_key(label) is not None}
         columns = [
             layer.values(name) if name else [None] * len(layer.features)
-            for name in (self.fields.presence, self.fields.count)
+            for name in (self.fields.presence, self.fields.number)
         ]
         counts: dict[int, int | None] = {}
         for index, (answer, number) in enumerate(zip(*columns)):
