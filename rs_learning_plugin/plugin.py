@@ -60,8 +60,11 @@ class Plugin:
             self.dock = self._build_dock()
         if self.dock is not None:
             self.dock.setUserVisible(visible)
+        self._follow_dock()
+
+    def _follow_dock(self) -> None:
         if self.action is not None:
-            self.action.setChecked(visible and self.dock is not None)
+            self.action.setChecked(self.dock is not None and self.dock.isUserVisible())
 
     def _build_dock(self) -> RsLearningDock | None:
         from .requirements import check_requirements
@@ -76,8 +79,7 @@ class Plugin:
         dock = RsLearningDock(self.iface)
         self.iface.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, dock)
         self.iface.mainWindow().restoreDockWidget(dock)
-        if self.action is not None:
-            dock.openedStateChanged.connect(self.action.setChecked)
+        dock.visibilityChanged.connect(self._follow_dock)
         return dock
 
     def _resume(self) -> None:

@@ -16,7 +16,7 @@ from .training import Training
 _CHECKED_LABELS = 800
 _LEAST_FOLDS = 4
 # Suggested labels lie near boundaries, so merely losing to another class means little.
-_DOUBT = 0.8
+_DOUBT = 0.4
 _CENTRES = 96
 _IMITATED_PIXELS = 4000
 

@@ -66,7 +66,8 @@ class AskingPage(QWidget):
         """The user clicked or drew on the map."""
 
     def bindings(self) -> dict[str, Callable[[], object]]:
-        found = {keys.SKIP: self.skip, keys.BACK: self.back, keys.UNDO: self.undo}
+        found: dict[str, Callable[[], object]] = {keys.SKIP: self.skip, keys.BACK: self.back}
+        found[keys.UNDO] = self.undo
         current = self.questions.current
         return {**found, keys.ESCAPE: self.skip} if current and current.origin == PICKED else found
 

@@ -65,7 +65,7 @@ class Chart(QWidget):
         all_xs, all_ys = (np.concatenate([line[axis] for line in self.lines]) for axis in (0, 1))
         low, high = all_ys.min(), all_ys.max()
         if self._least_top is not None:
-            low, high = 0, max(high, self._least_top)
+            low, high = min(low, 0), max(high, self._least_top)
         for line in self.lines:
             step = -(-len(line.xs) // _MOST_POINTS)
             xs = area.left() + area.width() * (line.xs - all_xs.min()) / (np.ptp(all_xs) or 1)

@@ -118,7 +118,7 @@ class ClassList(QWidget):
         self.new_name = QLineEdit()
         self.new_name.setPlaceholderText(tr("New class: type its name, press Enter"))
         self.new_name.returnPressed.connect(self._add)
-        column(self._list, self.new_name, into=self).layout().setContentsMargins(0, 0, 0, 0)
+        column(self._list, self.new_name, into=self)
         classes.changed.connect(self._follow)
         self._follow()
 

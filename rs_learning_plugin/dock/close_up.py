@@ -23,6 +23,7 @@ from .messages import tr
 from .widgets import tip
 
 _PIXELS = 21
+_AFTER_PAINT_MS = 30
 
 
 class CloseUp(QWidget):
@@ -35,7 +36,7 @@ class CloseUp(QWidget):
         self._images: dict[str, QImage] = {}
         self._job: QgsMapRendererParallelJob | None = None
         self._job_key = ""
-        self._later = QTimer(self, singleShot=True, interval=0, timeout=self._render_next)
+        self._later = QTimer(self, singleShot=True, timeout=self._render_next)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.setMinimumHeight(text_lines * self.fontMetrics().height())
         self.setCursor(Qt.CursorShape.PointingHandCursor)
@@ -49,7 +50,7 @@ class CloseUp(QWidget):
     def show_first(self, shapes: Sequence[QgsGeometry]) -> None:
         """Show the first shape, and get the others ready."""
         self._shapes = list(shapes)
-        self._later.start()
+        self._later.start(0 if self.image is None else _AFTER_PAINT_MS)
         self.update()
 
     def shut_down(self) -> None:
@@ -59,7 +60,7 @@ class CloseUp(QWidget):
 
     def _redraw(self) -> None:
         self._images, self._job_key = {}, ""
-        self._later.start()
+        self._later.start(0)
 
     def _key(self, shape: QgsGeometry) -> str:
         return shape.boundingBox().toString(12)
@@ -90,7 +91,7 @@ class CloseUp(QWidget):
     def _rendered(self) -> None:
         if self._job is not None:
             self._images[self._job_key] = self._job.renderedImage()
-        self._later.start()
+        self._later.start(0)
         self.update()
 
     def resizeEvent(self, _: QResizeEvent) -> None:

@@ -41,6 +41,7 @@ class RsLearningDock(QgsDockWidget):
         self.desk = Desk(iface, messages, view, Runner(messages, self), self._take_keys)
         self.pages: dict[int, Any] = {}  # by tab, while labelling is under way
         self._front: Any = None
+        self._to_resume = False  # a project's labelling waits until the dock is seen
         self._work: QWidget | None = None  # owns what lives as long as the pages do
         self._build()
         self._keys = Keys(self.widget(), iface.mapCanvas(), self._bindings)
@@ -53,7 +54,7 @@ class RsLearningDock(QgsDockWidget):
         self.start_page.settings_changed.connect(self._settings_changed)
         self.tabs.currentChanged.connect(self._bring_forward)
         self.visibilityChanged.connect(self._bring_forward)
-        self.openedStateChanged.connect(self._note_open)
+        self.visibilityChanged.connect(self._note_open)
         QgsProject.instance().aboutToBeCleared.connect(self._project_closing)
         QgsProject.instance().layersWillBeRemoved.connect(self._layers_leaving)
         self.read_project()
@@ -82,8 +83,8 @@ class RsLearningDock(QgsDockWidget):
         with self.desk.messages.reporting():
             self.desk.state = state.read(QgsProject.instance())
         self.start_page.show_state()
-        if self.desk.layer(self.desk.state.raster) and self.desk.layer(self.desk.state.labels):
-            self.begin()
+        self._to_resume = True
+        self._bring_forward()
 
     def begin(self) -> None:
         """Label the layers that the state names."""
@@ -124,6 +125,7 @@ class RsLearningDock(QgsDockWidget):
 
     def end(self, tidy: bool = True) -> None:
         """Stop all work. Layers must not be removed while QGIS is itself removing some."""
+        self._to_resume = False
         self.desk.runner.shut_down()
         self.tabs.setCurrentIndex(START)
         pages, self.pages = self.pages, {}
@@ -139,7 +141,7 @@ class RsLearningDock(QgsDockWidget):
             remove_live_layers()
 
     def shut_down(self) -> None:
-        self.openedStateChanged.disconnect(self._note_open)
+        self.visibilityChanged.disconnect(self._note_open)
         self.end()
         self._loading.shut_down()
         self.desk.view.shut_down()
@@ -168,8 +170,14 @@ class RsLearningDock(QgsDockWidget):
     def _note_open(self) -> None:
         if self.pages:
             state.set_open(QgsProject.instance(), not self.isHidden())
+        if self.isHidden():
+            remove_live_layers()
 
     def _bring_forward(self) -> None:
+        if self._to_resume and self.isUserVisible():
+            self._to_resume = False
+            if self.desk.layer(self.desk.state.raster) and self.desk.layer(self.desk.state.labels):
+                self.begin()
         tab = self.tabs.currentIndex()
         page = self.pages.get(tab) if self.isUserVisible() and tab != FINISH else None
         if page is not self._front:

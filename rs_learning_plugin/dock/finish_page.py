@@ -19,7 +19,7 @@ from .label_store import LabelStore
 from .messages import tr
 from .runner import Results
 from .trainer import method_of
-from .widgets import button, column, file_chooser, text_label, titled
+from .widgets import button, file_chooser, fill_page, text_label, titled
 
 
 def new_file(chooser: QgsFileWidget, suffix: str) -> Path:
@@ -56,7 +56,8 @@ class FinishPage(QWidget):
         self.model_button = button(
             tr("Save the model"), self.save_model, help, "mActionFileSave.svg"
         )
-        column(
+        fill_page(
+            self,
             titled(tr("Map file"), self.map_file),
             self.confidence,
             self.map_button,
@@ -65,7 +66,6 @@ class FinishPage(QWidget):
             self.model_button,
             text_label(),
             history_note(),
-            into=self,
         )
 
     def make_map(self, then: Callable[[QgsRasterLayer], None] | None = None) -> None:

@@ -21,7 +21,6 @@ class Insight(QWidget):
         help = tr("The other labels disagree with these. Give each its class again, or another.")
         self.doubts = button("", review_doubts, help, "mIconWarning.svg")
         column(self.doubts, self.chart, self.hint, into=self)
-        self.layout().setContentsMargins(0, 0, 0, 0)
         self.show_doubts(0)
 
     def show_doubts(self, count: int) -> None:

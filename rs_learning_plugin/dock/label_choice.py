@@ -20,7 +20,6 @@ class LabelChoice(QWidget):
         self.fields = narrow(QgsFieldComboBox())
         self._field_box = titled(tr("Class field"), self.fields)
         column(titled(title, self.layers), self._field_box, into=self)
-        self.layout().setContentsMargins(0, 0, 0, 0)
         self.layers.layerChanged.connect(self._follow)
         # Any change to the layer's fields would send the choice back to the first.
         self._field = ""

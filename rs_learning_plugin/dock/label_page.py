@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import numpy as np
 from qgis.core import Qgis, QgsGeometry, QgsRasterLayer
-from qgis.PyQt.QtCore import Qt, QTimer
+from qgis.PyQt.QtCore import Qt
 
 from ..geodata.legend import class_key
 from . import keys
@@ -29,12 +29,10 @@ from .questions import (
     stroke_question,
 )
 from .trainer import Trainer
-from .widgets import LaneBar, column
+from .widgets import LaneBar, fill_page
 
 if TYPE_CHECKING:
     from ..workflows.labelling import Review, Suspect
-
-_EDIT_PAUSE_MS = 400
 
 
 class LabelPage(PixelPage):
@@ -49,7 +47,8 @@ class LabelPage(PixelPage):
         self._spare: list[tuple[int, int]] = []
         self.awaited: int | None = None  # the request that will bring the next batch
         self._problem = ""
-        column(
+        fill_page(
+            self,
             self.heading,
             self.pictures,
             LaneBar(self.trainer.lane),
@@ -59,7 +58,6 @@ class LabelPage(PixelPage):
             self.pick_button,
             self.live,
             self.insight,
-            into=self,
         )
         if self.trainer.source is not None:
             self.classes.adopt(self.trainer.source.classes)
@@ -67,9 +65,7 @@ class LabelPage(PixelPage):
         self.trainer.suggested.connect(self._suggested)
         self.trainer.reviewed.connect(self._reviewed)
         self.trainer.lane.failed.connect(self._failed)
-        self._after_edit = QTimer(self, singleShot=True, interval=_EDIT_PAUSE_MS)
-        self._after_edit.timeout.connect(self._edited)
-        store.edited.connect(self._after_edit.start)
+        store.edited.connect(self._edited)
         store.renumbered.connect(self.forget_answers)
         self.labels_changed()
 
@@ -91,7 +87,7 @@ class LabelPage(PixelPage):
         super().shut_down()
         self.trainer.lane.cancel()
         self.live.shut_down()
-        self.trainer.lane.shut_down()
+        self.trainer.shut_down()
 
     def pick(self, shape: QgsGeometry, reach: float, button: Qt.MouseButton) -> None:
         question: Question | None = None

@@ -20,7 +20,7 @@ from qgis.core import (
     QgsVectorLayerFeatureSource,
     QgsWkbTypes,
 )
-from qgis.PyQt.QtCore import QObject, pyqtSignal
+from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
 from ..errors import UserError
 from ..geodata.legend import ClassKey, class_key
@@ -30,6 +30,7 @@ from .label_files import is_scratch
 from .messages import tr
 
 _ABLE = QgsVectorDataProvider.Capability
+_PAUSE_MS = 200
 
 
 @dataclass
@@ -73,6 +74,8 @@ class LabelStore(QObject):
             provider.enterUpdateMode()
             provider.reloadData()
         self._values: dict[int, Any] | None = None
+        # The field calculator signals once for each feature.
+        self._after_edits = QTimer(self, singleShot=True, interval=_PAUSE_MS, timeout=self.edited)
         for signal in (
             layer.layerModified,
             layer.afterCommitChanges,
@@ -86,7 +89,7 @@ class LabelStore(QObject):
 
     def _on_edit(self) -> None:
         self._values = None
-        self.edited.emit()
+        self._after_edits.start()
 
     @property
     def values(self) -> dict[int, Any]:

@@ -24,6 +24,7 @@ Job = Callable[[Progress], Iterator[Step]]
 # The window's thread gives up Python's lock at every QGIS call. At the usual 5 ms to win it
 # back from a busy job, one key press would take a third of a second.
 _SWITCH_SECONDS = 0.0002
+_PROGRESS_STEP = 0.05
 
 
 class Lane(QObject):
@@ -87,14 +88,20 @@ class Lane(QObject):
         sys.setswitchinterval(_SWITCH_SECONDS if cls._busy_lanes else cls._usual_switch)
 
     def _run(self, job: Job, stop: threading.Event) -> None:
+        reported = 0.0
+
         def post(step: Step) -> None:
             self._posted.emit(lambda: stop.is_set() or step())
 
+        def report(done: float) -> None:
+            nonlocal reported
+            if done >= reported + _PROGRESS_STEP:
+                reported = done
+                post(partial(self._advance, done))
+
         limit = QgsApplication.maxThreads()
         progress = Progress(
-            lambda done: (
-                post(partial(self._advance, done)) if done > self.fraction + 0.02 else None
-            ),
+            report,
             lambda text: post(partial(self._messages.once, text, False)),
             lambda text: post(partial(self._messages.once, text, True)),
             stop.is_set,

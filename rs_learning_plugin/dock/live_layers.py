@@ -78,10 +78,9 @@ class LiveLayers(QWidget):
             box.toggled.connect(self._switched)
         self.note = text_label()
         column(row(*self.boxes.values()), self.note, into=self)
-        self.layout().setContentsMargins(0, 0, 0, 0)
         self.note.hide()
         self._settle = QTimer(self, singleShot=True, interval=_SETTLE_MS, timeout=self._request)
-        desk.iface.mapCanvas().extentsChanged.connect(self._settle.start)
+        desk.iface.mapCanvas().extentsChanged.connect(self._view_moved)
         classes.changed.connect(self._recolour)
         QgsProject.instance().writeMapLayer.connect(self._write_placeholder)
         QgsProject.instance().layersRemoved.connect(self._layers_removed)
@@ -128,13 +127,20 @@ class LiveLayers(QWidget):
 
     def _ticked(self, node: QgsLayerTreeLayer) -> None:
         for kind, box in self.boxes.items():
-            if node is self._node(kind) and self._active and self._review is not None:
+            is_own = self._node(kind) is node
+            if is_own and self._active and self._review is not None:
                 box.setChecked(node.itemVisibilityChecked())
 
     def _layers_removed(self, ids: list[str]) -> None:
         for kind in [kind for kind, layer_id in self._ids.items() if layer_id in ids]:
             del self._ids[kind]
-            self.boxes[kind].setChecked(False)
+            if self._active:
+                self.boxes[kind].setChecked(False)
+
+    def _view_moved(self) -> None:
+        self.lane.cancel()
+        self._asked = None
+        self._settle.start()
 
     def _request(self) -> None:
         if self._paused or self._review is None or not any(map(self._is_shown, self.boxes)):
@@ -182,7 +188,7 @@ class LiveLayers(QWidget):
         layer = QgsRasterLayer(path, name, "gdal", options)
         layer.setCrs(self._raster_layer.crs())
         layer.setCustomProperty(LIVE, True)
-        layer.setOpacity(0.45 if kind == PREDICTION else 0.8)
+        layer.setOpacity(0.35 if kind == PREDICTION else 0.8)
         self._ids[kind] = layer.id()
         add_above(layer, (kind == UNCERTAINTY and self.layer(PREDICTION)) or self._raster_layer)
 

@@ -93,8 +93,10 @@ class MapView(QgsMapTool):
                 units = max(target.width(), target.height()) / max(box.width(), box.height())
                 factor = min(1.0, widest * units / canvas.mapUnitsPerPixel())
             factor = max(factor, 1.2 * target.width() / view.width())
-            view.scale(max(factor, 1.2 * target.height() / view.height()), target.center())
-            canvas.setExtent(view, True)
+            factor = max(factor, 1.2 * target.height() / view.height())
+            canvas.setCenter(target.center())
+            if factor != 1:
+                canvas.zoomScale(canvas.scale() * factor)
         canvas.refresh()
 
     def pan_along(self, line: QgsGeometry) -> None:

@@ -16,7 +16,7 @@ from .label_files import add_on_top, beside, open_layer
 from .messages import tr
 from .object_labels import ObjectLabels
 from .runner import Results
-from .widgets import button, column, file_chooser, text_label, titled
+from .widgets import button, file_chooser, fill_page, text_label, titled
 
 
 class ObjectsFinishPage(QWidget):
@@ -33,7 +33,8 @@ class ObjectsFinishPage(QWidget):
         self.model_button = button(
             tr("Save the model"), self.save_model, help, "mActionFileSave.svg"
         )
-        column(
+        fill_page(
+            self,
             titled(tr("File for the objects"), self.boxes_file),
             self.find_button,
             text_label(),
@@ -41,7 +42,6 @@ class ObjectsFinishPage(QWidget):
             self.model_button,
             text_label(),
             history_note(),
-            into=self,
         )
 
     def find(self) -> None:

@@ -22,7 +22,7 @@ from .map_view import pixel_at
 from .messages import tr
 from .object_labels import COUNT, NO, YES, ObjectLabels
 from .questions import BOX, PICKED, SUGGESTED, Question, feature_question
-from .widgets import LaneBar, button, column, row, text_label, titled
+from .widgets import LaneBar, button, column, fill_page, row, text_label, titled
 
 if TYPE_CHECKING:
     from ..workflows.detector_model import DetectorModel
@@ -65,7 +65,8 @@ class ObjectsPage(AskingPage):
         self.size_box.editingFinished.connect(self.desk.take_keys)
         self.counts, self.status = text_label(), text_label()
         self._asking = column(self.close_up, row(self.yes_button, self.no_button))
-        column(
+        fill_page(
+            self,
             self.heading,
             self.caption,
             self._asking,
@@ -78,7 +79,6 @@ class ObjectsPage(AskingPage):
             LaneBar(self.live.lane),
             self.status,
             titled(tr("Typical length, in the image's map units"), self.size_box),
-            into=self,
         )
 
     def bindings(self) -> dict[str, Callable[[], object]]:

@@ -78,4 +78,4 @@ class PixelPage(AskingPage):
         view, count = self.pixel_view, len(self.raster.bands)
         own = [] if view is None else [Line(np.arange(count), view.spectrum)]
         title = tr("Pixel and class means") if means else tr("Spectrum")
-        self.spectrum.plot([*means, *own], title, (tr("band 1"), str(count)))
+        self.spectrum.plot([*means, *own], title, (tr("band 1"), str(count)), None if means else 0)

@@ -26,6 +26,7 @@ from .widgets import (
     button,
     column,
     file_chooser,
+    fill_page,
     layer_combo,
     leave_out,
     narrow,
@@ -49,7 +50,7 @@ class StartPage(QWidget):
         self.image = layer_combo(True)
         self._no_image = text_label(tr("Add an image to the project: drag its file onto the map."))
         self.labels = LabelChoice(tr("Labels"), tr("Make a label file for me"))
-        self.label_file = file_chooser(tr("GeoPackage (*.gpkg)"), confirm=False)
+        self.label_file = file_chooser(tr("GeoPackage (*.gpkg)"))
         self._file_box = titled(tr("Label file"), self.label_file)
         self.adapt = QCheckBox(tr("Start from another image's labels"), minimumWidth=1)
         self.adapt.setToolTip(tip(tr("Of another date or place, with the same bands.")))
@@ -67,8 +68,10 @@ class StartPage(QWidget):
             titled(tr("Samples in a batch"), self.batch),
             into=self._advanced,
         )
+        self._advanced.layout().setContentsMargins(6, 6, 6, 6)
         self._advanced.setCollapsed(True)
-        column(
+        fill_page(
+            self,
             titled(tr("What do you want to map?"), row(self.land_cover, self.objects)),
             titled(tr("Image"), self.image, self._no_image),
             self.labels,
@@ -77,7 +80,6 @@ class StartPage(QWidget):
             self._source_box,
             self.start_button,
             self._advanced,
-            into=self,
         )
         self.layout().setSpacing(10)
         self.image.layerChanged.connect(self._subject_changed)

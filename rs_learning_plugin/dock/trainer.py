@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Callable
 
 from qgis.core import QgsRasterLayer
-from qgis.PyQt.QtCore import QObject, pyqtSignal
+from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
 from ..active.strategies import ADAPTATIONS, DEFAULT_STRATEGY, STRATEGIES
 from ..classification.methods import METHODS
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 # An image this slow to sample is slower still to read under hundreds of labels.
 _SLOW_SECONDS = 0.8
 _MANY_LABELS = 50
+_HEAD_START_MS = 40  # for the window, to draw the next sample
 
 
 def methods_for(adapting: bool) -> Mapping[str, Any]:
@@ -74,19 +75,32 @@ class Trainer(QObject):
         self.requests = 0
         self.off_limits: LabelStore | None = None  # validation points, which must never train
         self.lane = Lane(desk.messages)
+        self._waiting: Sequence[tuple[int, int]] = ()
+        self._soon = QTimer(self, singleShot=True, interval=_HEAD_START_MS, timeout=self._submit)
 
     def retrain(self, waiting: Sequence[tuple[int, int]], urgent: bool) -> None:
         """Only an `urgent` request interrupts, or a fast labeller would never see a result."""
         self.requests += 1
+        self._waiting = waiting
+        if urgent and self._trained:
+            self.lane.cancel()
+        if not self._soon.isActive():
+            self._soon.start()
+
+    def shut_down(self) -> None:
+        self._soon.stop()
+        self.lane.shut_down()
+
+    def _submit(self) -> None:
         request = _Request(
             self._store.reader(),
             [] if self.off_limits is None else [self.off_limits.reader()],
             self._classes.styles(),
-            waiting,
+            self._waiting,
             State(**vars(self._desk.state)),
             self.requests,
         )
-        self.lane.submit(partial(self._work, request), interrupt=urgent and self._trained)
+        self.lane.submit(partial(self._work, request))
 
     def _work(self, request: _Request, progress: Progress) -> Iterator[Step]:
         from ..workflows.labelling import Session

@@ -25,7 +25,7 @@ from .messages import tr
 from .pixel_page import PixelPage
 from .questions import SUGGESTED, feature_question
 from .runner import Results
-from .widgets import button, column, layer_combo, leave_out, row, text_label, titled
+from .widgets import button, column, fill_page, layer_combo, leave_out, row, text_label, titled
 
 _READY = 5
 
@@ -40,7 +40,6 @@ class BlindPage(PixelPage):
         self.store = LabelStore(layer, "class", raster.crs(), self)
         self._seen = set(desk.state.validation_skipped)
         column(self.heading, self.pictures, self.caption, self.class_list, self.moves, into=self)
-        self.layout().setContentsMargins(0, 0, 0, 0)
         self.store.renumbered.connect(self._start_again)
         classes.changed.connect(self._style)
         self._style()
@@ -85,7 +84,7 @@ class BlindPage(PixelPage):
         elif given is not None:
             text = tr("It is labelled {0}. Skip keeps that.").format(given.name)
         else:
-            text = tr("Judge from the image alone. Skip seldom: it flatters the result.")
+            text = tr("Judge from the image alone. Skipping hard points flatters the map.")
         self.caption.setText(text)
 
 
@@ -109,14 +108,14 @@ class ValidatePage(QWidget):
             tr("Label random points to learn how good the map is. They never train the model.")
         )
         self._slot = column()
-        column(
+        fill_page(
+            self,
             self._intro,
             self._slot,
             self.report_button,
             titled(tr("Map to assess"), self.map_combo),
             titled(tr("Validation sample"), self.sample_combo),
             self._drawing,
-            into=self,
         )
         self._list_layers()
         self.map_combo.setLayer(desk.layer(desk.state.class_map))
@@ -135,11 +134,13 @@ class ValidatePage(QWidget):
         leave_out(self.map_combo, no_maps)
         leave_out(self.sample_combo, [each for each in layers if not is_validation_sample(each)])
 
-    def _leaving(self, layers: list[Any]) -> None:
-        for combo in (self.map_combo, self.sample_combo):
-            if combo.currentLayer() is not None and combo.currentLayer().id() in layers:
-                combo.setLayer(None)
-                self._open_sample()
+    def _leaving(self, ids: list[str]) -> None:
+        """Left to itself, a combo box would fall on some other layer."""
+        if self._desk.state.class_map in ids:
+            self.map_combo.setLayer(None)
+        if self._desk.state.validation in ids:
+            self.sample_combo.setLayer(None)
+            self._open_sample()
 
     def _map_chosen(self) -> None:
         layer = self.map_combo.currentLayer()

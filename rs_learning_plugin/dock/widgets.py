@@ -60,16 +60,20 @@ def row(*widgets: QWidget, into: QWidget | None = None) -> QWidget:
 
 
 def column(*widgets: QWidget, into: QWidget | None = None) -> QWidget:
-    """Given a page to go `into`, the widgets get a margin and keep to its top."""
     box = QWidget() if into is None else into
     layout = QVBoxLayout(box)
-    layout.setContentsMargins(*[0 if into is None else 6] * 4)
+    layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(4)
     for widget in widgets:
         layout.addWidget(widget)
-    if into is not None:
-        layout.addStretch()
     return box
+
+
+def fill_page(page: QWidget, *widgets: QWidget) -> None:
+    """A column with a margin, which keeps to the top."""
+    layout = column(*widgets, into=page).layout()
+    layout.setContentsMargins(6, 6, 6, 6)
+    layout.addStretch()
 
 
 def titled(title: str, *widgets: QWidget) -> QWidget:
@@ -100,11 +104,12 @@ def leave_out(combo: QgsMapLayerComboBox, layers: list[QgsMapLayer]) -> None:
         combo.setLayer(chosen)
 
 
-def file_chooser(kinds: str, confirm: bool = True) -> QgsFileWidget:
+def file_chooser(kinds: str) -> QgsFileWidget:
+    """The dock replaces no file, so there is nothing to confirm."""
     chooser = QgsFileWidget()
     chooser.setStorageMode(QgsFileWidget.StorageMode.SaveFile)
     chooser.setFilter(kinds)
-    chooser.setConfirmOverwrite(confirm)
+    chooser.setConfirmOverwrite(False)
     return chooser
 
 

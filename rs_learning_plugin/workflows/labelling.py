@@ -14,7 +14,7 @@ from ..geodata.labels import PixelLabels, label_pixels
 from ..geodata.legend import ClassStyle, MapClass, class_key
 from ..geodata.raster import Raster
 from ..geodata.shapes import Shapes
-from ..geodata.vectors import Feature, Layer, pixel_layer
+from ..geodata.vectors import Feature, Layer, pixel_layer, polygon_wkb
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .adapt_classifier import adapt
@@ -24,6 +24,8 @@ from .image_sample import ImageSample
 from .map_change import Curve, MapChange
 from .source_labels import SourceLabels, source_labels
 from .suggest_samples import Suggestion, next_batch
+
+_SKIPPED_REACH = 3.5  # pixels
 
 
 class Suspect(NamedTuple):
@@ -53,7 +55,7 @@ class Session:
         self.learner: Learner | None = None
         self._source: SourceLabels | None = None
         self._change = MapChange(curve)
-        self._answered = Layer([])
+        self._answered = self._skipped = Layer([])
         self._marked: PixelLabels | None = None
 
     def start_from(
@@ -76,8 +78,9 @@ class Session:
         progress: Progress = SILENT,
     ) -> None:
         """Features with no class are skipped samples. With fewer than two classes, no learner."""
-        pairs = zip(labels.features, labels.values(class_field))
-        answered = replace(labels, features=[f for f, v in pairs if class_key(v) is not None])
+        pairs = list(zip(labels.features, map(class_key, labels.values(class_field))))
+        answered = replace(labels, features=[each for each, key in pairs if key is not None])
+        self._skipped = replace(labels, features=[each for each, key in pairs if key is None])
         marked = label_pixels(answered, class_field, self.sample.raster.grid, styles, 0, progress)
         try:
             if self._source is None:
@@ -104,11 +107,21 @@ class Session:
         rows, cols = np.reshape(waiting, (-1, 2)).T
         layers = [pixel_layer(grid, rows, cols, [{}] * len(rows), {}), *taken]
         features = [Feature(each.wkb) for layer in layers for each in layer.features]
+        features = [*self._around_skipped(), *features]
         shapes = Shapes(Layer(features), grid) if features else None
         pool = self.sample.pool
         if shapes is not None and shapes.covers(pool.rows, pool.cols).all():
             return []
         return next_batch(self.sample, self.learner, shapes, count, strategy, progress)
+
+    def _around_skipped(self) -> list[Feature]:
+        """A skipped pixel's neighbour is as hard to name, and would be the next choice."""
+        grid = self.sample.raster.grid
+        corners = _SKIPPED_REACH * np.array([[-1, -1, 1, 1], [-1, 1, 1, -1]])
+        return [
+            Feature(polygon_wkb(*map(list, grid.to_map(*(place[:, None] + corners)))))
+            for place in Shapes(self._skipped, grid).bounds[:, :2]
+        ]
 
     def first_look(self, taken: Sequence[Layer], count: int) -> list[Suggestion]:
         """Varied pixels to start on, without reading the imagery under any label."""

@@ -10,7 +10,7 @@ STEP = 10
 _CALM = 0.02
 _CALM_STEPS = 3
 
-Curve = Sequence[tuple[int, float]]  # labels, and the share of the map that the last STEP changed
+Curve = Sequence[Sequence[float]]  # pairs: labels, and the share of the map the last STEP changed
 
 
 class MapChange:

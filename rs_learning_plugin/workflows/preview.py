@@ -6,7 +6,7 @@ import math
 import time
 from collections import OrderedDict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +23,10 @@ from .apply_classifier import Prediction, predict, predict_block
 from .classifier_model import ClassifierModel
 
 NOT_SHOWN = 255
-_AT_ONCE_PIXELS = 250_000  # the model itself classifies this many well within a second
-_EXACT_PIXELS = 4_200_000
+_AT_ONCE_SECONDS = 0.8
+_EXACT_SECONDS = 6.0
+_LARGE_PIXELS = 100_000  # a smaller window does not repay fitting a shortcut
+_USUAL_VALUES_A_SECOND = 20e6  # pixels times bands
 _SKETCH_PIXELS = 600_000
 _CHUNK = 512
 _CACHE_BYTES = 150 * 2**20
@@ -66,20 +68,38 @@ class Previewer:
     def __init__(self, raster: Raster) -> None:
         self.raster = raster
         self._has_overviews = raster.dataset.GetRasterBand(1).GetOverviewCount() > 0
+        self._pixels_a_second = _USUAL_VALUES_A_SECOND / max(len(raster.bands), 10)
+        self._quick: tuple[ClassifierModel, ClassifierModel] | None = None
         self._chunks: OrderedDict[tuple[int, Window], Block] = OrderedDict()
 
     def previews(
         self, model: ClassifierModel, pool: Pixels, window: Window, progress: Progress = SILENT
     ) -> Iterator[Preview]:
         """Ever better previews: for a large window a sketch first, then the map if affordable."""
-        if window.size > _AT_ONCE_PIXELS:
+        seconds = window.size / self._pixels_a_second if window.size > _LARGE_PIXELS else 0
+        if seconds > _AT_ONCE_SECONDS:
             yield from self._sketches(model, pool, window, progress)
-        if 0 < window.size <= _EXACT_PIXELS:
-            sheet = _Sheet(self.raster.grid.part(window), model.legend)
-            side = 256 if window.size <= 4 * _AT_ONCE_PIXELS else None
-            for part, result in predict(self.raster, model, window, True, progress, side):
-                sheet.fill(part.within(window), result)
-            yield sheet.preview(None, True)
+        if window.size and seconds <= _EXACT_SECONDS:
+            yield self._exact(model, pool, window, progress)
+
+    def _exact(
+        self, model: ClassifierModel, pool: Pixels, window: Window, progress: Progress
+    ) -> Preview:
+        is_large = window.size > _LARGE_PIXELS
+        if is_large:
+            if self._quick is None or self._quick[0] is not model:
+                with single_threaded_blas():
+                    classifier = model.classifier.quickened(pool.features.T)
+                self._quick = (model, replace(model, classifier=classifier))
+            model = self._quick[1]
+        sheet, started = _Sheet(self.raster.grid.part(window), model.legend), time.monotonic()
+        # A small window is still split, so that every thread has a part.
+        side = None if window.size > 6 * _LARGE_PIXELS else 256
+        for part, result in predict(self.raster, model, window, True, progress, side):
+            sheet.fill(part.within(window), result)
+        if window.size > 3 * _LARGE_PIXELS:
+            self._pixels_a_second = window.size / (time.monotonic() - started)
+        return sheet.preview(None, True)
 
     def _sketches(
         self, model: ClassifierModel, pool: Pixels, window: Window, progress: Progress

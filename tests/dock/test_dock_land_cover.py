@@ -65,6 +65,9 @@ def test_from_an_image_to_the_accuracy_report(user, dubai, monkeypatch):
     user.settle()
     shown = [layer.name() for layer in user.canvas.layers() if layer.type() == user.image.type()]
     assert shown == ["image"], "no map gives the answer away"
+    sample_file = user.folder / "image_validation.gpkg"
+    user.press("1Z")
+    assert user.on_disk(sample_file) == [None] * 40
     user.label(dubai, 40, validate.asking)
     assert validate.asking.questions.current is None
     assert validate.asking.model is None
@@ -78,6 +81,11 @@ def test_from_an_image_to_the_accuracy_report(user, dubai, monkeypatch):
     assert user.on_disk() == answers, "validation labels never train"
     offered = user.dock.start_page.labels.layers
     assert validate.asking.store.layer not in map(offered.layer, range(offered.count()))
+    user.project.removeMapLayer(validate.asking.store.layer)
+    assert validate.draw_button.isVisible()
+    user.show_tab(tabs.LABEL)
+    user.press("1")
+    user.settle()
 
 
 def test_skip_back_and_undo(user, leipzig):
@@ -109,7 +117,8 @@ def test_skip_back_and_undo(user, leipzig):
             seen.append(user.page.questions.current.pixel)
             user.press(key)
     assert len(set(seen)) == 30
-    assert not {first, skipped} & set(seen)
+    assert first not in seen
+    assert np.abs(np.subtract(seen, skipped)).max(axis=1).min() > 3
 
 
 def test_clicks_and_strokes_label_and_correct_in_a_project_of_another_crs(user, leipzig):

@@ -64,6 +64,10 @@ def test_keys_fire_only_on_the_map_and_in_the_dock(labelling):
     assert (len(user.on_disk()), fired) == (6, [True])
     assert not user.plugin.action.isChecked()
     assert user.canvas.mapTool() is None
+    assert names(user) == ["image", "labels"]
+    user.plugin.action.trigger()
+    user.settle()
+    assert names(user) == ["Live prediction", "image", "labels"]
 
 
 @pytest.mark.parametrize("name", ["points.gpkg", "points.shp"])
