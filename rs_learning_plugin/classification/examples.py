@@ -16,13 +16,20 @@ class Pixels:
     rows: np.ndarray
     cols: np.ndarray
     features: np.ndarray  # (pixels, features)
-    spectra: np.ndarray  # (pixels, bands); no columns where they were not read
+    spectra: np.ndarray  # (pixels, bands); NaN where they were not read
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, which: np.ndarray) -> Pixels:
         return Pixels(self.rows[which], self.cols[which], self.features[which], self.spectra[which])
+
+    def joined(self, other: Pixels) -> Pixels:
+        return Pixels(*map(np.concatenate, zip(vars(self).values(), vars(other).values())))
+
+    def without(self, other: Pixels) -> Pixels:
+        own, their = (each.rows.astype(np.int64) * 2**32 + each.cols for each in (self, other))
+        return self.take(~np.isin(own, their))
 
 
 @dataclass(frozen=True)
@@ -62,9 +69,8 @@ class Examples:
     def joined(self, other: Examples) -> Examples:
         """These and then `other`, whose classes are numbered alike. No fold is shared."""
         own, their = (np.unique(each.folds, return_inverse=True)[1] for each in (self, other))
-        pairs = zip(vars(self.pixels).values(), vars(other.pixels).values())
         return Examples(
-            Pixels(*map(np.concatenate, pairs)),
+            self.pixels.joined(other.pixels),
             np.append(self.classes, other.classes),
             np.append(own, their + len(own)),
             np.append(self.importance, other.importance),

@@ -23,7 +23,7 @@ class Method(NamedTuple):
 
 METHODS = {
     "spatial-s3vm": Method(
-        "progressive semisupervised SVM whose pseudo-labels must agree with their neighbours",
+        "semisupervised SVM whose pseudo-labels must agree with their neighbours",
         "neighbourhood",
         "NeighbourhoodS3VM",
         "neighbours",

@@ -13,7 +13,6 @@ from .scorers import rbf
 from .svm import SVM
 
 _FEW_IN_MARGIN = 0.02
-_PSEUDO_COST = 0.7  # at most; a wrong pseudo-label then moves the scores by less than the margin
 
 
 class SemisupervisedSVM(SVM):
@@ -40,6 +39,9 @@ class ProgressiveS3VM(SemisupervisedSVM):
 
     A pseudo-label's cost grows the longer it holds; one that flips returns to the pool.
     """
+
+    # At its highest. A wrong pseudo-label then moves the scores by less than the margin.
+    _pseudo_cost = 0.7
 
     def __init__(
         self,
@@ -95,7 +97,7 @@ class ProgressiveS3VM(SemisupervisedSVM):
 
     def _importance(self, given: np.ndarray | None, number: int) -> np.ndarray:
         age = number + 1 - self.label_round_
-        pseudo = min(_PSEUDO_COST / self.C_, 0.5) * age / max(self.rounds, 1)
+        pseudo = min(self._pseudo_cost / self.C_, 0.5) * age / max(self.rounds, 1)
         return np.where(self.label_round_ > 0, pseudo, 1.0 if given is None else given)
 
     def _refit(

@@ -69,4 +69,5 @@ class Surroundings:
         new = first[first >= len(labelled)]
         which = new - len(labelled)
         features = self._features[:, owner[which], place[which]].T
-        return Pixels(rows[new], cols[new], features, features[:, :0]), anchors[which]
+        spectra = np.full((len(new), labelled.spectra.shape[1]), np.nan, np.float32)
+        return Pixels(rows[new], cols[new], features, spectra), anchors[which]

@@ -20,6 +20,7 @@ from .pixel_classifier import PixelClassifier
 from .surroundings import Surroundings
 
 POOL_PIXELS = 4000
+_CONSENSUS_PIXELS = 1200
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,12 @@ def train(
         unlabelled = pool.take(np.arange(min(len(pool), POOL_PIXELS)))
         space = fit_space(groups, unlabelled.features, examples, progress)
         surroundings = Surroundings(recipe, examples, space) if recipe.spatial else None
-        extras = {}
-        if method.unlabelled == "neighbours" and surroundings is not None:
-            unlabelled, anchors = surroundings.neighbours(seed)
+        unlabelled, extras = unlabelled.without(examples.pixels), {}
+        if method.unlabelled == "neighbours":
+            unlabelled, anchors = _with_neighbours(unlabelled, surroundings, seed)
             extras["anchors"] = np.append(np.full(len(examples.pixels), -1), anchors)
+            both = np.vstack([examples.pixels.features, unlabelled.features])
+            extras["context"] = space.project(recipe.as_neighbourhood(both))
         elif method.unlabelled != "pool":
             unlabelled = pool.take(np.arange(0))
 
@@ -76,3 +79,15 @@ def train(
             **extras,
         )
     return Training(examples, space, estimator, unlabelled, surroundings)
+
+
+def _with_neighbours(
+    pool: Pixels, surroundings: Surroundings | None, seed: int
+) -> tuple[Pixels, np.ndarray]:
+    """Some of the pool and the labels' neighbours, with the label that each adjoins or -1."""
+    pool = pool.take(np.arange(min(len(pool), _CONSENSUS_PIXELS)))
+    if surroundings is None:
+        return pool, np.full(len(pool), -1)
+    near, anchors = surroundings.neighbours(seed)
+    pool = pool.without(near)
+    return pool.joined(near), np.append(np.full(len(pool), -1), anchors)

@@ -86,6 +86,14 @@ class Recipe:
         inside = crop_to(valid, shape[0])
         return [np.abs(d) * inside for d in (sharp - soft, soft - softer, colour - soft_colour)]
 
+    def as_neighbourhood(self, features: np.ndarray) -> np.ndarray:
+        """(pixels, features) as if each pixel were the mean of the 3 × 3 around it."""
+        if not self.spatial:
+            return features
+        return np.hstack(
+            [features[:, self.components :][:, : self.components], features[:, self.components :]]
+        )
+
     def guide(self, features: np.ndarray, step: int) -> np.ndarray:
         """The planes that show edges: sharp ones for adjacent pixels, less noisy ones beyond."""
         start = 0 if step == 1 else self.components

@@ -126,11 +126,25 @@ def test_the_default_only_spreads_a_label_to_its_own_neighbours():
 
 def test_the_default_falls_back_when_pseudo_labels_hurt():
     samples, given, anchors = noisy_classes(False)
-    anchors[anchors % 2 == 1] = -1  # only one class would grow
+    kept = (anchors < 0) | (anchors % 2 == 0)  # only one class would grow
+    samples, given, anchors = samples[kept], given[kept], anchors[kept]
     machine = NeighbourhoodS3VM(10, 0.01).fit(samples, given, anchors=anchors)
     supervised = SVM(10, 0.01).fit(samples[:20], given[:20])
-    assert machine.n_rounds_ == 0 and "worse" in machine.stop_reason_
+    assert not machine.kept_rounds_ and "worse" in machine.stop_reason_
     assert machine.class_scores(samples) == pytest.approx(supervised.class_scores(samples))
+
+
+def test_the_default_labels_distant_samples_only_where_their_neighbourhood_agrees():
+    samples, given, _ = noisy_classes(True)
+    context = samples.copy()
+    context[220:] = 0.6 - samples[220:]  # these lie among the other class
+    machine = NeighbourhoodS3VM(10, 0.01).fit(samples, given, context=context)
+    assert (
+        (machine.label_round_[20:220] == 3).sum()
+        > 100
+        > 25
+        > (machine.label_round_[220:] > 0).sum()
+    )
 
 
 def test_gaussian_tells_classes_apart_by_spread_alone():

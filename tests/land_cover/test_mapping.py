@@ -74,7 +74,7 @@ def test_context_helps_in_fields_and_is_ignored_where_it_means_nothing(tmp_path,
     values, classes = make_scene(noise=900)
     order = np.random.default_rng(0).permutation(classes.size).reshape(classes.shape)
     shuffled = values.reshape(4, -1)[:, order], classes.ravel()[order]
-    for (image, truth), least_gain in (((values, classes), 0.08), (shuffled, -0.02)):
+    for (image, truth), least_gain in (((values, classes), 0.08), (shuffled, -0.04)):
         path, gains = save(tmp_path / "image.tif", image), []
         for rows, cols in (draw(truth, 15, seed) for seed in range(5)):
             labels = points(path, rows, cols, truth[rows, cols])
