@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import os
 import time
 from collections import defaultdict
@@ -115,7 +114,12 @@ def measure(user: User, path: str) -> dict[str, list[float]]:
     pause(0.5)
     wait_for(lambda: not user.canvas.isDrawing())
 
-    watch, start = Stopwatch(), time.perf_counter()
+    watch = Stopwatch()
+    for place in range(1000, 9000, 1000):
+        _look_at(user, place, 10_000 - place, 1)
+        pause(0.8)
+    watch.note_freeze("QGIS alone, panning")
+    start = time.perf_counter()
     page = user.open_dock()
     pause(0.02)
     watch.note_freeze("opening the dock")
@@ -148,21 +152,18 @@ def _with_overviews(path: Path) -> Path:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--no-overviews", action="store_true")
-    plain = parser.parse_known_args()[0].no_overviews
     path = large_scene(SENTINEL_TILE).path
-    path = path if plain else _with_overviews(path)
-    seconds = run_in_qgis("benchmarks.dock", "measure", str(path), size=(1920, 1080))
-    print_table(
-        f"The dock on {SENTINEL_TILE}² × 10 bands {'without' if plain else 'with'} overviews, "
-        f"with {_LABELS} labels, in milliseconds",
-        ["Step", "Median", "Worst", "Times"],
-        [
-            (name, round(1000 * np.median(each)), round(1000 * max(each)), len(each))
-            for name, each in seconds.items()
-        ],
-    )
+    for title, raster in (("without", path), ("with", _with_overviews(path))):
+        seconds = run_in_qgis("benchmarks.dock", "measure", str(raster), size=(1920, 1080))
+        print_table(
+            f"The dock on {SENTINEL_TILE}² × 10 bands {title} overviews, with {_LABELS} labels, "
+            "in milliseconds",
+            ["Step", "Median", "Worst", "Times"],
+            [
+                (name, round(1000 * np.median(each)), round(1000 * max(each)), len(each))
+                for name, each in seconds.items()
+            ],
+        )
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -95,6 +96,8 @@ class Plugin:
             self.iface.removeDockWidget(self.dock)
             sip.delete(self.dock)
             self.dock = None
+            # A raster that Python closed after QGIS had shut GDAL down would crash it.
+            gc.collect()
         if self.action is not None:
             self.iface.projectRead.disconnect(self._resume)
             self.iface.removeToolBarIcon(self.action)

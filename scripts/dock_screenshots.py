@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qgis.PyQt.QtCore import Qt
-from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtWidgets import QDockWidget, QWidget
 
 from benchmarks.common import DATA
@@ -22,13 +21,6 @@ if TYPE_CHECKING:
 
 _DUBAI = DATA / "landcover" / "dubai_aerial"
 _CARS = DATA / "detection" / "kit_ais_cars"
-_COLOURS = {
-    "building": "#d7301f",
-    "land": "#e0c080",
-    "road": "#8856a7",
-    "vegetation": "#31a354",
-    "water": "#2b8cbe",
-}
 
 
 def _arrange(user: User) -> None:
@@ -59,9 +51,7 @@ def land_cover(user: User, folder: str, whole: bool) -> None:
     _arrange(user)
     if whole:
         _save(user, window, out / "dock_start.png")
-    user.start(classes=", ".join(_COLOURS))
-    for line, colour in zip(user.page.class_list.rows, _COLOURS.values()):
-        line.swatch.setColor(QColor(colour))
+    user.start(classes="building, land, road, vegetation, water")
     for _ in range(8):
         user.label(truth, 10)
         user.settle()

@@ -116,7 +116,7 @@ class ClassList(QWidget):
         self._list = column()
         self._list.layout().setSpacing(1)
         self.new_name = QLineEdit()
-        self.new_name.setPlaceholderText(tr("New class: type its name, press Enter"))
+        self._prompt(False)
         self.new_name.returnPressed.connect(self._add)
         column(self._list, self.new_name, into=self)
         classes.changed.connect(self._follow)
@@ -144,9 +144,18 @@ class ClassList(QWidget):
         for name in names:
             self.edit(Classes.add, name)
         self.new_name.clear()
-        # The next key is far more often an answer than the start of another name.
-        if len(self._classes.all) > 1:
+        # Before the first label, one name is likely followed by another; later, by an answer.
+        goes_on = len(names) == 1 and not any(self._counts.values())
+        self._prompt(goes_on)
+        if not goes_on:
             self.done_typing.emit()
+
+    def _prompt(self, goes_on: bool) -> None:
+        more, new = (
+            tr("Another class, or Enter to start"),
+            tr("New class: type its name, press Enter"),
+        )
+        self.new_name.setPlaceholderText(more if goes_on else new)
 
     def _follow(self) -> None:
         classes = self._classes.all

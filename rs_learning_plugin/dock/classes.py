@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from itertools import count
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 from qgis.core import (
@@ -70,7 +70,8 @@ class Classes(QObject):
         elif self.find(name):
             raise UserError(tr("'{0}' is the stored value of another class.").format(name))
         used = {each.colour for each in self.all}
-        colour = next(each for each in map(default_colour, count()) if each not in used)
+        colours = chain(_usual_colours(name), map(default_colour, count()))
+        colour = next(each for each in colours if each not in used)
         self._write([*self.all, LabelClass(value, name, colour)])
 
     def rename(self, old: LabelClass, name: str) -> None:
@@ -167,6 +168,26 @@ def show_classes(
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # its successor needs QGIS 4
             layer.saveStyleToDatabase("RS Learning", "", True, "")
+
+
+def _usual_colours(name: str) -> list[str]:
+    """Nobody expects water to be green."""
+    usual = {
+        "#2b7bd0": tr("water lake river sea"),
+        "#1b6e34": tr("forest wood tree"),
+        "#7fc65a": tr("grass pasture meadow vegetation"),
+        "#e8cf45": tr("crop field farm agriculture"),
+        "#d7301f": tr("town urban built building city settlement"),
+        "#c9a66b": tr("bare soil sand land"),
+        "#8856a7": tr("road street"),
+        "#f2f2f2": tr("cloud snow"),
+    }
+    words = name.casefold().split()
+    return [
+        colour
+        for colour, stems in usual.items()
+        if any(word.startswith(tuple(stems.split())) for word in words)
+    ]
 
 
 def _symbol(layer: QgsVectorLayer) -> QgsSymbol:

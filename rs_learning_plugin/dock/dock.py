@@ -184,6 +184,8 @@ class RsLearningDock(QgsDockWidget):
             before, self._front = self._front, page
             if before is not None:
                 before.set_active(False)
+            if isinstance(self.pages.get(FINISH), FinishPage):
+                self.pages[FINISH].hide_maps(tab == LABEL and page is not None)
             if page is not None:
                 self._take_keys()
                 page.set_active(True)

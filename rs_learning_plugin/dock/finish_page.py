@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Callable
 
-from qgis.core import QgsRasterLayer
+from qgis.core import QgsProject, QgsRasterLayer
 from qgis.gui import QgsFileWidget
 from qgis.PyQt.QtCore import pyqtSignal
 from qgis.PyQt.QtWidgets import QCheckBox, QWidget
@@ -45,7 +45,8 @@ class FinishPage(QWidget):
     def __init__(self, desk: Desk, raster: QgsRasterLayer, store: LabelStore) -> None:
         super().__init__()
         self._desk, self._raster, self._store = desk, raster, store
-        self.made: list[str] = [desk.state.class_map]  # ids of layers
+        self._made: list[str] = [desk.state.class_map]  # ids of layers
+        self._hidden: set[str] = set()
         self.map_file = file_chooser(tr("GeoTIFF (*.tif)"))
         self.map_file.setFilePath(str(beside(store.layer, raster, "map.tif")))
         self.model_file = file_chooser(tr("RS Learning models (*.rslm)"))
@@ -67,6 +68,18 @@ class FinishPage(QWidget):
             text_label(),
             history_note(),
         )
+
+    def hide_maps(self, hidden: bool) -> None:
+        """Hide the finished maps, which cover the imagery, or show again those hidden here."""
+        root = QgsProject.instance().layerTreeRoot()
+        for layer_id in {*self._made, *self._hidden, self._desk.state.class_map}:
+            node = root.findLayer(layer_id)
+            if node is not None and hidden and node.itemVisibilityChecked():
+                node.setItemVisibilityChecked(False)
+                self._hidden.add(layer_id)
+            elif node is not None and not hidden and layer_id in self._hidden:
+                node.setItemVisibilityChecked(True)
+                self._hidden.remove(layer_id)
 
     def make_map(self, then: Callable[[QgsRasterLayer], None] | None = None) -> None:
         with self._desk.messages.reporting():
@@ -110,9 +123,9 @@ class FinishPage(QWidget):
         options = QgsRasterLayer.LayerOptions()
         options.skipCrsValidation = True
         layer = QgsRasterLayer(path, Path(path).stem, "gdal", options)
-        earlier = filter(None, map(self._desk.layer, reversed(self.made)))
+        earlier = filter(None, map(self._desk.layer, reversed(self._made)))
         add_above(layer, next(earlier, self._raster))
-        self.made.append(layer.id())
+        self._made.append(layer.id())
         return layer
 
     def _saved(self, results: Results) -> None:

@@ -35,7 +35,10 @@ class Insight(QWidget):
             return
         labels, shares = np.array(curve).T
         title = tr("The last {0} labels changed {1:.1%} of the map").format(STEP, shares[-1])
-        ends = (f"{labels[0]:.0f}", tr("{0:.0f} labels").format(labels[-1]))
+        ends = (
+            f"{labels[0]:.0f}" if len(labels) > 1 else "",
+            tr("{0:.0f} labels").format(labels[-1]),
+        )
         self.chart.plot([Line(labels, shares)], title, ends, least_top=0.1)
         self.hint.setText(
             tr("The map has settled: more labels will change little. Go on to Finish.")

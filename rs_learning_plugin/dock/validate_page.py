@@ -93,7 +93,6 @@ class ValidatePage(QWidget):
         super().__init__()
         self._desk, self._labelling, self._finish = desk, labelling, finish
         self._active = False
-        self._hidden: list[str] = []
         self.asking: BlindPage | None = None
         self.map_combo = layer_combo(True, tr("Make one from my labels"))
         self.sample_combo = layer_combo(False, tr("Draw a new one"))
@@ -155,15 +154,7 @@ class ValidatePage(QWidget):
 
     def _hide_answers(self) -> None:
         """The map would tell the labeller what to say."""
-        root, layer = QgsProject.instance().layerTreeRoot(), self.map_combo.currentLayer()
-        for node in filter(None, map(root.findLayer, self._hidden)):
-            node.setItemVisibilityChecked(True)
-        self._hidden = []
-        if self._active and self.asking is not None:
-            for layer_id in {*self._finish.made, *([] if layer is None else [layer.id()])}:
-                if (node := root.findLayer(layer_id)) is not None and node.itemVisibilityChecked():
-                    node.setItemVisibilityChecked(False)
-                    self._hidden.append(layer_id)
+        self._finish.hide_maps(self._active and self.asking is not None)
 
     def shut_down(self) -> None:
         self.set_active(False)

@@ -101,7 +101,10 @@ def leave_out(combo: QgsMapLayerComboBox, layers: list[QgsMapLayer]) -> None:
     chosen = combo.currentLayer()
     with QSignalBlocker(combo):
         combo.setExceptedLayerList(layers)
-        combo.setLayer(chosen)
+        if chosen is not None:
+            combo.setLayer(chosen)
+        elif combo.allowEmptyLayer():
+            combo.setCurrentIndex(0)
 
 
 def file_chooser(kinds: str) -> QgsFileWidget:

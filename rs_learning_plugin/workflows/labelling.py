@@ -23,7 +23,7 @@ from .classify import Learner, TooFewClasses, learn
 from .image_sample import ImageSample
 from .map_change import Curve, MapChange
 from .source_labels import SourceLabels, source_labels
-from .suggest_samples import Suggestion, next_batch
+from .suggest_samples import NothingLeft, Suggestion, next_batch
 
 _SKIPPED_REACH = 3.5  # pixels
 
@@ -109,10 +109,10 @@ class Session:
         features = [Feature(each.wkb) for layer in layers for each in layer.features]
         features = [*self._around_skipped(), *features]
         shapes = Shapes(Layer(features), grid) if features else None
-        pool = self.sample.pool
-        if shapes is not None and shapes.covers(pool.rows, pool.cols).all():
+        try:
+            return next_batch(self.sample, self.learner, shapes, count, strategy, progress)
+        except NothingLeft:
             return []
-        return next_batch(self.sample, self.learner, shapes, count, strategy, progress)
 
     def _around_skipped(self) -> list[Feature]:
         """A skipped pixel's neighbour is as hard to name, and would be the next choice."""

@@ -86,6 +86,9 @@ def test_from_an_image_to_the_accuracy_report(user, dubai, monkeypatch):
     user.show_tab(tabs.LABEL)
     user.press("1")
     user.settle()
+    assert "image_map" not in [layer.name() for layer in user.canvas.layers()]
+    user.show_tab(tabs.FINISH)
+    wait_for(lambda: "image_map" in [layer.name() for layer in user.canvas.layers()], 5)
 
 
 def test_skip_back_and_undo(user, leipzig):
@@ -145,8 +148,11 @@ def test_clicks_and_strokes_label_and_correct_in_a_project_of_another_crs(user, 
 
 
 def test_classes_are_added_renamed_and_recoloured_at_any_time(user, leipzig):
-    user.start(classes="water, town")
+    user.start(classes="water")
+    for typed in ("town", "bush", ""):
+        user.type(typed)
     user.press("12")
+    user.page.classes.remove(user.page.classes.all[2])
     classes = user.page.class_list
     classes.new_name.setFocus()
     user.type("<b>1 & s")
@@ -209,6 +215,7 @@ def test_starting_from_the_labels_of_another_date(user, data):
     assert "guess" in user.page.caption.text(), "there is a model before any new label"
     user.page.class_list.new_name.setFocus()
     user.type("Burnt")
+    user.type("")
     user.press(f"1{len(names) + 1}")
     user.page.class_list.rows[-1].swatch.setColor(QColor("#123456"))
     assert user.on_disk() == [names[0], "Burnt"]
