@@ -12,16 +12,21 @@ from .selection import object_chances, read_labels
 from .shape import Shape, Surroundings
 
 _MAX_FITTED = 128
+_NEW_GROUND = 0.2  # how much lower objects score away from the training ground
+# Outside these, the number of objects was misjudged or the ground held nothing to confuse.
+_LOWEST, _HIGHEST = -2.8, -0.9
 
 
 def choose_threshold(ground: Ground, peaks: Peaks, shape: Shape, progress: Progress) -> float:
     """The log-odds at which as many peaks pass as there are thought to be objects."""
     objects = object_chances(peaks, read_labels(ground, peaks)).sum()
-    # Objects score a little lower on new ground, so where there is a gap, take its lower side.
-    wanted = 1.03 * objects + 1
+    wanted = 1.03 * objects + 1  # where there is a gap below the objects, its lower side
+    if objects == 0:
+        return _HIGHEST
     # The best half pass whatever their fit; an even sample stands for the rest.
     first, last = int(objects / 2), min(int(2 * objects) + 20, len(peaks.scores))
     sample = peaks.take(np.unique(np.linspace(first, last - 1, _MAX_FITTED).round().astype(int)))
     poses = Surroundings(ground.scenes, ground.length).fit(shape, sample.places, progress)
     passing = (wanted - first) / (last - first)
-    return float(np.quantile(combined(sample.scores, poses.matches), np.clip(1 - passing, 0, 1)))
+    score = np.quantile(combined(sample.scores, poses.matches), np.clip(1 - passing, 0, 1))
+    return float(np.clip(score - _NEW_GROUND, _LOWEST, _HIGHEST))

@@ -20,7 +20,9 @@ def check_consistent(evidence: Evidence, point_names: Sequence[str]) -> None:
     for bag in limited:
         inside = np.flatnonzero(bag.holds(evidence.points))
         if len(inside) > (bag.count or 0):
-            _refuse(_claim(bag), f"it has {_listed([point_names[i] for i in inside.tolist()])} in it")
+            _refuse(
+                _claim(bag), f"it has {_listed([point_names[i] for i in inside.tolist()])} in it"
+            )
     scenes = np.array([bag.scene for bag in limited])
     bounds = np.array([bag.region.bounds for bag in limited])
     for bag in evidence.positive_bags:

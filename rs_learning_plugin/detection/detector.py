@@ -22,6 +22,7 @@ from .shape import Shape, Surroundings
 MATCH_WEIGHT = 3.5  # log-odds per unit of template match
 BEST_MATCH = 1.2  # more says that the object is sharp, not that it is of the class
 BLOCK_TILES = 48
+_NOTHING = np.full(TILE**2, -20, np.float32)
 
 
 class Found(NamedTuple):
@@ -44,28 +45,35 @@ class Detector:
         self, scene: Scene, tiles: np.ndarray, min_score: float, progress: Progress = SILENT
     ) -> Iterator[Found]:
         """The objects whose peaks lie in some (row, col) tiles, a block at a time."""
-        blocks, owners = np.unique(tiles // BLOCK_TILES, axis=0, return_inverse=True)
+        blocks = np.unique(tiles // BLOCK_TILES, axis=0)
         done = 0
-        for block in range(len(blocks)):
-            own = tiles[owners.ravel() == block]
-            step = progress.part(done / len(tiles), (done + len(own)) / len(tiles))
-            yield self._scan_block(scene, own, min_score, step)
-            done += len(own)
+        for first in blocks * BLOCK_TILES:
+            own = ((tiles >= first) & (tiles < first + BLOCK_TILES)).all(axis=1)
+            # With the ring of tiles around a block, its peaks are those of the whole scene.
+            near = ((tiles >= first - 1) & (tiles <= first + BLOCK_TILES)).all(axis=1)
+            step = progress.part(done / len(tiles), (done + own.sum()) / len(tiles))
+            yield self._scan_block(scene, tiles[near], own[near], min_score, step)
+            done += own.sum()
 
     def _scan_block(
-        self, scene: Scene, tiles: np.ndarray, min_score: float, progress: Progress
+        self, scene: Scene, tiles: np.ndarray, own: np.ndarray, min_score: float, progress: Progress
     ) -> Found:
         def score(tile: list[int]) -> tuple[np.ndarray, np.ndarray]:
             features = scene.features(tile[0], tile[1], self.screen)
             if features is None:
-                return np.full(TILE**2, -20, np.float32), np.zeros(TILE**2, bool)
-            return self.head(features.values), features.valid
+                return np.zeros(TILE**2, np.float32), np.zeros(TILE**2, bool)
+            logits = self.head(features.values) if features.is_complete else _NOTHING
+            return logits, features.valid
 
         logits, valid = zip(*map_in_order(score, tiles.tolist(), progress.part(0, 0.85)))
         cells = Cells(np.insert(tiles, 0, 0, axis=1), np.concatenate(valid))
         heat = heat_of(cells, np.concatenate(logits))
         peaks = find_peaks(cells, heat, self.length)
-        return Found(self.boxes_at(scene, peaks, min_score, progress.part(0.85, 1)), cells, heat)
+        is_own = np.repeat(own, TILE**2)
+        boxes = self.boxes_at(
+            scene, peaks.take(is_own[peaks.cells]), min_score, progress.part(0.85, 1)
+        )
+        return Found(boxes, Cells(cells.tiles[own], cells.valid[is_own]), heat[is_own])
 
     def boxes_at(self, scene: Scene, peaks: Peaks, min_score: float, progress: Progress) -> Boxes:
         needed = logit(min_score) + self.threshold

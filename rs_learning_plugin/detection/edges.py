@@ -28,9 +28,10 @@ RADIUS = (np.hypot(*_OFFSETS) / CELL_LENGTH).astype(np.float32)  # in object len
 
 def edge_maps(crop: np.ndarray) -> np.ndarray:
     """(scales, channels, cells, cells) from a (3, CROP, CROP) crop of values 0 to 1."""
-    zoom, surround, pool = _filters()
+    zooms, surround, pool = _filters()
     # The square root opens up the shadows, where dark cars stand.
-    pixels = zoom[:, None] @ np.sqrt(crop + np.float32(0.02)) @ zoom.transpose(0, 2, 1)[:, None]
+    opened = np.sqrt(crop + np.float32(0.02))
+    pixels = np.stack([matrix @ opened[:, part, part] @ matrix.T for matrix, part in zooms])
     falling = pixels[..., 1:, 1:] - pixels[..., :-1, :-1]
     rising = pixels[..., :-1, 1:] - pixels[..., 1:, :-1]
     gx, gy = falling + rising, falling - rising
@@ -99,11 +100,16 @@ def sample(images: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray
 
 
 @cache
-def _filters() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _filters() -> tuple[list[tuple[np.ndarray, slice]], np.ndarray, np.ndarray]:
+    """For each scale, the resampling matrix and the part of a crop it reads; then two blurs."""
     fine = 2 * CELLS
-    steps = SCALES * CROP_LENGTH / (2 * CELL_LENGTH)
-    zoom = np.stack([_gaussian(CROP, fine + 1, step, 0.5 * max(step, 1)) for step in steps])
-    return zoom, _gaussian(fine, fine, 1, 3), _gaussian(fine, CELLS, 2, 1.4)
+    zooms = []
+    for step in SCALES * CROP_LENGTH / (2 * CELL_LENGTH):
+        matrix = _gaussian(CROP, fine + 1, step, 0.5 * max(step, 1))
+        margin = int(matrix.any(axis=0).argmax())
+        part = slice(margin, CROP - margin)
+        zooms.append((matrix[:, part].copy(), part))
+    return zooms, _gaussian(fine, fine, 1, 3), _gaussian(fine, CELLS, 2, 1.4)
 
 
 def _gaussian(source: int, target: int, step: float, sigma: float) -> np.ndarray:

@@ -20,6 +20,7 @@ _UNITS = 64
 _CENTRE_SIGMA = 0.18  # in object lengths, as are the next two
 _CORE, _BODY = 0.22, 0.62
 _VIEW_SHARE = 0.25
+_OPEN_BAG_WEIGHT = 0.15  # as negatives, of cells in a bag that may hold more objects
 _PEAK_FLOOR = 0.025
 _PEAK_SPACING = 0.3
 
@@ -129,11 +130,14 @@ class Finder:
         rest = ground.cells.valid & ~core & ~in_doubt
         body = rest & np.isfinite(distances)
         far = rest & ~body
+        # On easy ground the hardest cells are unlabelled objects, so their weight is bounded.
+        far = far * np.where(ground.in_open_bag, _OPEN_BAG_WEIGHT, 1)
+        hard = far * expit(self.logits)
         return (
             0.3 * _spread(core)
             + 0.25 * _spread(body)
             + 0.2 * _spread(far)
-            + 0.25 * _spread(far * expit(self.logits))
+            + 0.25 * hard / max(hard.sum(), 3 * core.sum(), 1)
             + _spread(rest & ground.at_counterexample)
             * min(0.1, ground.at_counterexample.sum() / 400)
         )

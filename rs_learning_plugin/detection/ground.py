@@ -72,6 +72,12 @@ class Ground:
         return self._mask(self.bag_cells)
 
     @cached_property
+    def in_open_bag(self) -> np.ndarray:
+        """The cells of the bags that hold an unknown number of objects."""
+        bags = zip(self.evidence.positive_bags, self.bag_cells)
+        return self._mask([cells for bag, cells in bags if bag.count is None])
+
+    @cached_property
     def known_empty(self) -> np.ndarray:
         """The cells where the labels say that no object has its centre."""
         empty = self._mask([self.cells_of(bag) for bag in self.evidence.bags if bag.count == 0])

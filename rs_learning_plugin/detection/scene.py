@@ -16,8 +16,9 @@ OBJECT_CELLS = 4.5
 
 
 class TileFeatures(NamedTuple):
-    values: np.ndarray  # (TILE * TILE, features); a tile that was screened out has fewer features
+    values: np.ndarray  # (TILE * TILE, features)
     valid: np.ndarray  # (TILE * TILE,) whether a cell holds data
+    is_complete: bool  # if not, these are only the cheap first half of the features
 
 
 class Scene(Protocol):
@@ -28,7 +29,7 @@ class Scene(Protocol):
     def features(
         self, row: int, col: int, screen: Callable[[TileFeatures], bool] | None = None
     ) -> TileFeatures | None:
-        """One tile's features; None if it is empty or `screen` rejects its cheap features."""
+        """One tile's features; None if it has no data. They stop early if `screen` says no."""
 
     def crop(self, row: float, col: float, span: float, pixels: int) -> np.ndarray:
         """(3, pixels, pixels) values from 0 to 1 of a square `span` cells wide about a place."""

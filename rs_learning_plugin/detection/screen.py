@@ -60,6 +60,7 @@ def train_screen(
     viewed = ground.cells.index(views.objects)[views.owners[seen]]
     sides = np.concatenate([on_object, viewed]) > middle
     targets = (np.arange(len(features)) < len(sides)).astype(np.float32)
+    by_tile = early.reshape(-1, TILE**2, early.shape[1])
     seeds = random.integers(2**32, size=2)
 
     def train_without(side: int) -> tuple[Head, list[float]]:
@@ -72,13 +73,18 @@ def train_screen(
             head = train_head(head, features, targets, shares, 80, own, progress)
             hardness = expit(head(features[len(sides) :]))
         head = head.after(mean, np.diag(scale))
-        by_tile = early.reshape(-1, TILE**2, early.shape[1])
         held_out = own.permutation(centres[(centres >= 0) & ((centres > middle) == side)])[:100]
         return head, [_smoothed(head, by_tile[c // TILE**2])[c % TILE**2] for c in held_out]
 
     heads, scores = zip(*map_in_order(train_without, (0, 1), progress))
-    weakest = float(np.percentile(np.concatenate(scores), 5))
-    return Screen(average_head(list(heads)), min(weakest - _MARGIN, _HIGHEST_THRESHOLD))
+    head = average_head(list(heads))
+    weakest = np.percentile(np.concatenate(scores), 5) - _MARGIN
+    # Where objects and ground lie far apart, skip only what is as plain as the empty tiles were.
+    valid = ground.cells.valid.reshape(-1, TILE**2)
+    empty = np.flatnonzero(np.isinf(distances).reshape(-1, TILE**2).all(axis=1))
+    peaks = [_smoothed(head, by_tile[t])[valid[t]].max() for t in random.permutation(empty)[:100]]
+    plain = np.percentile(peaks, 75) + 0.5 if peaks else OPEN
+    return Screen(head, float(min(weakest, plain, _HIGHEST_THRESHOLD)))
 
 
 def _smoothed(head: Head, features: np.ndarray) -> np.ndarray:

@@ -52,7 +52,9 @@ class RasterScene:
         if stored is None or (stored.shape[1] == 1 + WIDTH and _passes(stored, screen)):
             stored = self._extract(row, col, screen)
             self._put(key, stored)
-        return _unpacked(stored) if _passes(stored, screen) else None
+        if stored.shape[1] == 1:
+            return None
+        return _unpacked(stored if _passes(stored, screen) else stored[:, : 1 + WIDTH])
 
     def crop(self, row: float, col: float, span: float, pixels: int) -> np.ndarray:
         size = np.maximum(np.rint(span * self.cell_pixels), 1)
@@ -138,7 +140,7 @@ def _quantised(tokens: np.ndarray) -> np.ndarray:
 
 
 def _unpacked(stored: np.ndarray) -> TileFeatures:
-    return TileFeatures(stored[:, 1:], stored[:, 0] > 0)
+    return TileFeatures(stored[:, 1:], stored[:, 0] > 0, stored.shape[1] > 1 + WIDTH)
 
 
 def _passes(stored: np.ndarray, screen: Callable[[TileFeatures], bool] | None) -> bool:

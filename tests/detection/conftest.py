@@ -1,0 +1,45 @@
+import os
+
+import pytest
+from car_park import CarPark
+from rs_learning.rs_learning_plugin.workflows.backbone_files import FILE_NAME, BackboneSource
+from rs_learning.rs_learning_plugin.workflows.train_detector import train_detector
+
+
+@pytest.fixture(scope="session")
+def weights():
+    """The real backbone, downloaded once into the user's cache."""
+    return BackboneSource().weights_file()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_cache(cache_folder):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RS_LEARNING_CACHE", str(cache_folder))
+        yield cache_folder
+
+
+@pytest.fixture(scope="session")
+def cache_folder(weights, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cache")
+    (folder / "dinov2-small").mkdir()
+    os.symlink(weights, folder / "dinov2-small" / FILE_NAME)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def park(tmp_path_factory):
+    return CarPark(tmp_path_factory.mktemp("parks") / "train.tif", seed=0)
+
+
+@pytest.fixture(scope="session")
+def other_park(tmp_path_factory):
+    return CarPark(tmp_path_factory.mktemp("parks") / "autre scène.tif", seed=1)
+
+
+@pytest.fixture(scope="session")
+def model(park, cache_folder):
+    """Trained on half of the cars, with no object size."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RS_LEARNING_CACHE", str(cache_folder))
+        return train_detector(park.path, points=park.clicks(slice(0, None, 2)))
