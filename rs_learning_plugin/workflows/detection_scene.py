@@ -77,7 +77,7 @@ class RasterScene:
     def _extract(
         self, row: int, col: int, screen: Callable[[TileFeatures], bool] | None
     ) -> np.ndarray:
-        """For each cell: whether it holds data, its early features and, if wanted, its late ones."""
+        """By cell: whether it holds data, its early features and, if wanted, its late ones."""
         first = np.array([row, col]) * TILE
         inside = np.minimum(np.ceil(np.array(self.shape) - first - 1e-9), TILE).astype(int)
         borrowed = np.minimum(first, np.maximum(_NARROWEST_TILE - inside, 0))

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 from car_park import CarPark
 from rs_learning.rs_learning_plugin.workflows.backbone_files import FILE_NAME, BackboneSource
@@ -23,7 +21,7 @@ def own_cache(cache_folder):
 def cache_folder(weights, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
     (folder / "dinov2-small").mkdir()
-    os.symlink(weights, folder / "dinov2-small" / FILE_NAME)
+    (folder / "dinov2-small" / FILE_NAME).symlink_to(weights)
     return folder
 
 
