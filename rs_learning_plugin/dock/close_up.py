@@ -32,7 +32,7 @@ class CloseUp(QWidget):
     def __init__(self, raster: QgsRasterLayer, pixel_size: float, text_lines: int) -> None:
         super().__init__()
         self._raster, self._least = raster, _PIXELS * pixel_size
-        self._shapes: list[QgsGeometry] = []
+        self._shapes: dict[str, QgsGeometry] = {}
         self._images: dict[str, QImage] = {}
         self._job: QgsMapRendererParallelJob | None = None
         self._job_key = ""
@@ -45,25 +45,22 @@ class CloseUp(QWidget):
 
     @property
     def image(self) -> QImage | None:
-        return self._images.get(self._key(self._shapes[0])) if self._shapes else None
+        return self._images.get(next(iter(self._shapes), ""))
 
     def show_first(self, shapes: Sequence[QgsGeometry]) -> None:
         """Show the first shape, and get the others ready."""
-        self._shapes = list(shapes)
+        self._shapes = {shape.asWkt(): shape for shape in shapes}
         self._later.start(0 if self.image is None else _AFTER_PAINT_MS)
         self.update()
 
     def shut_down(self) -> None:
-        self._shapes = []
+        self._shapes = {}
         if self._job is not None:
             self._job.cancel()
 
     def _redraw(self) -> None:
         self._images, self._job_key = {}, ""
         self._later.start(0)
-
-    def _key(self, shape: QgsGeometry) -> str:
-        return shape.boundingBox().toString(12)
 
     def _settings(self, shape: QgsGeometry) -> QgsMapSettings:
         settings = QgsMapSettings()
@@ -77,7 +74,7 @@ class CloseUp(QWidget):
     def _render_next(self) -> None:
         if self._job is not None and self._job.isActive():
             return
-        wanted = {self._key(shape): shape for shape in self._shapes}
+        wanted = self._shapes
         self._images = {key: image for key, image in self._images.items() if key in wanted}
         missing = [key for key in wanted if key not in self._images]
         self._job = None
@@ -89,8 +86,8 @@ class CloseUp(QWidget):
             self._job.start()
 
     def _rendered(self) -> None:
-        if self._job is not None:
-            self._images[self._job_key] = self._job.renderedImage()
+        if self._job is not None and self._job_key in self._shapes:
+            self._images[self._job_key] = _outlined(self._job, self._shapes[self._job_key])
         self._later.start(0)
         self.update()
 
@@ -101,17 +98,21 @@ class CloseUp(QWidget):
         self.clicked.emit()
 
     def paintEvent(self, _: QPaintEvent) -> None:
-        image = self.image
         with QPainter(self) as painter:
-            if image is None:
+            if self.image is None:
                 painter.fillRect(self.rect(), QColor(128, 128, 128, 50))
-                return
-            painter.drawImage(QRectF(self.rect()), image)
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            to_screen = self._settings(self._shapes[0]).mapToPixel()
-            for part in self._shapes[0].asGeometryCollection():
-                placed = (to_screen.transform(each.x(), each.y()) for each in part.vertices())
-                line = QPolygonF([QPointF(each.x(), each.y()) for each in placed])
-                for pen in (QPen(QColor("black"), 3), QPen(OUTLINE, 1.5)):
-                    painter.setPen(pen)
-                    painter.drawPolyline(line)
+            else:
+                painter.drawImage(QRectF(self.rect()), self.image)
+
+
+def _outlined(job: QgsMapRendererParallelJob, shape: QgsGeometry) -> QImage:
+    image, to_screen = job.renderedImage(), job.mapSettings().mapToPixel()
+    with QPainter(image) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for part in shape.asGeometryCollection():
+            placed = (to_screen.transform(each.x(), each.y()) for each in part.vertices())
+            line = QPolygonF([QPointF(each.x(), each.y()) for each in placed])
+            for pen in (QPen(QColor("black"), 3), QPen(OUTLINE, 1.5)):
+                painter.setPen(pen)
+                painter.drawPolyline(line)
+    return image

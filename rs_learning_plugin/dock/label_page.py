@@ -34,6 +34,8 @@ from .widgets import LaneBar, fill_page
 if TYPE_CHECKING:
     from ..workflows.labelling import Review, Suspect
 
+_SPARES_AT = 3  # samples left in the batch
+
 
 class LabelPage(PixelPage):
     def __init__(self, desk: Desk, raster: QgsRasterLayer, store: LabelStore) -> None:
@@ -44,7 +46,7 @@ class LabelPage(PixelPage):
         self.live = LiveLayers(desk, raster, self.classes)
         self.insight = Insight(self.check_doubts)
         # Chosen by the latest model, to show at once while the next batch is being worked out.
-        self._spare: list[tuple[int, int]] = []
+        self._spare: list[Question] = []
         self.awaited: int | None = None  # the request that will bring the next batch
         self._problem = ""
         fill_page(
@@ -117,15 +119,22 @@ class LabelPage(PixelPage):
     def labels_changed(self) -> None:
         ended = not self.questions.open_suggestions()
         if ended:
-            self._queue(self._spare)
+            self.questions.replace_suggestions(self._spare)
             self._spare = []
         urgent = ended and self.awaited is None
         if urgent:
             self.awaited = self.trainer.requests + 1
             self.live.pause()
         open_pixels = [each.pixel for each in self.questions.open_suggestions()]
-        # Stand-ins give way to the new batch, so it may well choose them itself.
-        self.trainer.retrain(open_pixels if self.awaited is None else open_pixels[:1], urgent)
+        if self.awaited is not None:
+            # Spares give way to the new batch, so it may well choose them itself.
+            self.trainer.retrain(open_pixels[:1], urgent)
+        else:
+            wants_spares = not self._spare or len(open_pixels) == _SPARES_AT
+            self.trainer.retrain(open_pixels if wants_spares else None, False)
+
+    def upcoming(self) -> list[Question]:
+        return super().upcoming() + self._spare[:1]
 
     def start_new_batch(self) -> None:
         """After a change of method, strategy or batch size."""
@@ -136,23 +145,20 @@ class LabelPage(PixelPage):
         self.labels_changed()
         self.show_current(move=False)
 
-    def _queue(self, pixels: list[tuple[int, int]]) -> None:
-        self.questions.replace_suggestions(
-            [pixel_question(self.store, self.grid, pixel, SUGGESTED) for pixel in pixels]
-        )
-
     def _suggested(self, pixels: list[tuple[int, int]], request: int) -> None:
         before, self._problem = self.questions.current, ""
+        batch = [pixel_question(self.store, self.grid, pixel, SUGGESTED) for pixel in pixels]
         if self.awaited is not None and request >= self.awaited:
             self.awaited, self._spare = None, []
-            self._queue(pixels)
+            self.questions.replace_suggestions(batch)
         elif before is None:
-            self._queue(pixels)
+            self.questions.replace_suggestions(batch)
         else:
-            self._spare = pixels
+            self._spare = batch
         self.show_current(move=before is None)
 
     def _reviewed(self, review: Review | None) -> None:
+        self._problem = ""
         self.review, self.model = review, None if review is None else review.model
         self.live.follow(review)
         if review is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -24,6 +25,7 @@ Job = Callable[[Progress], Iterator[Step]]
 # The window's thread gives up Python's lock at every QGIS call. At the usual 5 ms to win it
 # back from a busy job, one key press would take a third of a second.
 _SWITCH_SECONDS = 0.0002
+_HOLD_SECONDS = 0.06
 _PROGRESS_STEP = 0.05
 
 
@@ -33,6 +35,7 @@ class Lane(QObject):
     _posted = pyqtSignal(object)
 
     _busy_lanes = 0
+    _held_until = 0.0
     _usual_switch = sys.getswitchinterval()
 
     def __init__(self, messages: Messages) -> None:
@@ -47,6 +50,11 @@ class Lane(QObject):
     @property
     def busy(self) -> bool:
         return self._stop is not None
+
+    @classmethod
+    def hold_all(cls) -> None:
+        """Have every job stand still for a moment, while the window answers a key."""
+        cls._held_until = time.monotonic() + _HOLD_SECONDS
 
     def submit(self, job: Job, interrupt: bool = False) -> None:
         if interrupt:
@@ -99,12 +107,15 @@ class Lane(QObject):
                 reported = done
                 post(partial(self._advance, done))
 
+        def is_cancelled() -> bool:
+            return stop.wait(max(0.0, Lane._held_until - time.monotonic()))
+
         limit = QgsApplication.maxThreads()
         progress = Progress(
             report,
             lambda text: post(partial(self._messages.once, text, False)),
             lambda text: post(partial(self._messages.once, text, True)),
-            stop.is_set,
+            is_cancelled,
             limit if limit > 0 else SILENT.threads,
         )
         try:

@@ -12,7 +12,7 @@ from qgis.core import QgsRasterLayer
 from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
 from ..active.strategies import ADAPTATIONS, DEFAULT_STRATEGY, STRATEGIES
-from ..classification.methods import METHODS
+from ..classification.methods import DEFAULT_METHOD, METHODS, SUGGESTING_METHOD
 from ..geodata.legend import ClassStyle
 from ..geodata.vectors import Layer
 from ..progress import Progress
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 _SLOW_SECONDS = 0.8
 _MANY_LABELS = 50
 _HEAD_START_MS = 40  # for the window, to draw the next sample
+
+Pixels = Sequence[tuple[int, int]]
 
 
 def methods_for(adapting: bool) -> Mapping[str, Any]:
@@ -54,7 +56,8 @@ class _Request:
     labels: Callable[[], Layer]
     others: list[Callable[[], Layer]]
     styles: dict[Any, ClassStyle]
-    waiting: Sequence[tuple[int, int]]
+    waiting: Pixels | None  # None if no suggestions are wanted
+    urgent: bool
     state: State
     number: int
 
@@ -75,13 +78,17 @@ class Trainer(QObject):
         self.requests = 0
         self.off_limits: LabelStore | None = None  # validation points, which must never train
         self.lane = Lane(desk.messages)
-        self._waiting: Sequence[tuple[int, int]] = ()
+        self._waiting: Pixels | None = None
+        self._urgent = False
         self._soon = QTimer(self, singleShot=True, interval=_HEAD_START_MS, timeout=self._submit)
 
-    def retrain(self, waiting: Sequence[tuple[int, int]], urgent: bool) -> None:
-        """Only an `urgent` request interrupts, or a fast labeller would never see a result."""
+    def retrain(self, waiting: Pixels | None, urgent: bool) -> None:
+        """Given the pixels that are `waiting` for an answer, also suggest others.
+
+        Only an `urgent` request interrupts, or a fast labeller would never see a result.
+        """
         self.requests += 1
-        self._waiting = waiting
+        self._waiting, self._urgent = waiting, urgent or self._urgent
         if urgent and self._trained:
             self.lane.cancel()
         if not self._soon.isActive():
@@ -97,9 +104,11 @@ class Trainer(QObject):
             [] if self.off_limits is None else [self.off_limits.reader()],
             self._classes.styles(),
             self._waiting,
+            self._urgent,
             State(**vars(self._desk.state)),
             self.requests,
         )
+        self._urgent = False
         self.lane.submit(partial(self._work, request))
 
     def _work(self, request: _Request, progress: Progress) -> Iterator[Step]:
@@ -117,11 +126,17 @@ class Trainer(QObject):
             progress = progress.part(0.5, 1)
             if time.monotonic() - started > _SLOW_SECONDS and len(labels.features) > _MANY_LABELS:
                 yield self._announce(self._session.first_look(taken, state.batch), 0)
-        session = self._session
-        session.train(labels, state.class_field, request.styles, method_of(state), progress)
+        session, method = self._session, method_of(state)
+        train = partial(session.train, labels, state.class_field, request.styles, progress=progress)
+        first = SUGGESTING_METHOD if request.urgent and method == DEFAULT_METHOD else method
+        train(first)
         self._trained = True
-        batch = session.suggest(taken, request.waiting, state.batch, strategy_of(state), progress)
-        yield self._announce(batch, request.number)
+        if request.waiting is not None:
+            strategy = strategy_of(state)
+            batch = session.suggest(taken, request.waiting, state.batch, strategy, progress)
+            yield self._announce(batch, request.number)
+        if first != method:
+            train(method)
         yield partial(self.reviewed.emit, session.review())
 
     def _announce(self, batch: Sequence[Any], number: int) -> Step:

@@ -8,13 +8,12 @@ from typing import Callable
 from qgis.core import Qgis, QgsApplication, QgsMapLayer
 from qgis.gui import QgsFileWidget, QgsMapLayerComboBox
 from qgis.PyQt.QtCore import QSignalBlocker, Qt
+from qgis.PyQt.QtGui import QPainter, QPaintEvent
 from qgis.PyQt.QtWidgets import (
     QComboBox,
     QHBoxLayout,
     QLabel,
-    QProgressBar,
     QPushButton,
-    QSizePolicy,
     QVBoxLayout,
     QWidget,
 )
@@ -116,20 +115,17 @@ def file_chooser(kinds: str) -> QgsFileWidget:
     return chooser
 
 
-class LaneBar(QProgressBar):
-    """A thin line that shows while a lane works, and keeps its place while it does not."""
+class LaneBar(QWidget):
+    """A thin line that grows while a lane works. A QProgressBar would repaint at every step."""
 
     def __init__(self, lane: Lane) -> None:
         super().__init__()
         self._lane = lane
-        self.setTextVisible(False)
-        self.setFixedHeight(4)
-        policy = QSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        policy.setRetainSizeWhenHidden(True)
-        self.setSizePolicy(policy)
-        lane.changed.connect(self._follow)
-        self.hide()
+        self.setFixedHeight(3)
+        lane.changed.connect(self.update)
 
-    def _follow(self) -> None:
-        self.setValue(max(5, round(100 * self._lane.fraction)))
-        self.setVisible(self._lane.busy)
+    def paintEvent(self, _: QPaintEvent) -> None:
+        if self._lane.busy:
+            with QPainter(self) as painter:
+                width = round(self.width() * max(self._lane.fraction, 0.05))
+                painter.fillRect(0, 0, width, self.height(), self.palette().highlight())
