@@ -60,6 +60,8 @@ class Plugin:
         if self.dock is None and visible:
             self.dock = self._build_dock()
         if self.dock is not None:
+            if visible:
+                self.dock.take_keys()
             self.dock.setUserVisible(visible)
         self._follow_dock()
 

@@ -24,7 +24,7 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QDate, QDateTime, QMetaType, Qt, QTime, QVariant
 
 from .errors import UserError
-from .geodata.legend import ClassStyle
+from .geodata.legend import ClassStyle, class_key
 from .geodata.raster import Raster
 from .geodata.vectors import Feature, Layer
 
@@ -123,7 +123,8 @@ def class_styles(layer: QgsVectorLayer | None, class_field: str) -> dict[Any, Cl
     for category in renderer.categories():
         merged = isinstance(category.value(), list)
         # One label over several values would give different classes the same name.
-        style = ClassStyle("" if merged else category.label(), category.symbol().color().name())
+        several = merged and len(set(map(class_key, category.value()))) > 1
+        style = ClassStyle("" if several else category.label(), category.symbol().color().name())
         for value in category.value() if merged else [category.value()]:
             styles[plain(value)] = style
     return styles

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, count
 from typing import Any, NamedTuple
@@ -22,16 +24,20 @@ from qgis.PyQt.QtGui import QColor
 
 from ..errors import UserError
 from ..geodata.legend import ClassKey, ClassStyle, Legend, class_key, default_colour
-from ..qgis_layers import class_styles
+from ..qgis_layers import class_styles, plain
 from .label_files import OWN
 from .label_store import LabelStore
 from .messages import tr
+
+# A copy of the classes on the layer, for when its style is of another kind.
+_KEPT = "rs_learning/classes/"
 
 
 class LabelClass(NamedTuple):
     value: Any  # in the class field
     name: str
     colour: str
+    spellings: tuple[Any, ...] = ()  # other values in the field that mean this class
 
     @property
     def key(self) -> ClassKey | None:
@@ -44,13 +50,20 @@ class Classes(QObject):
     def __init__(self, store: LabelStore) -> None:
         super().__init__(store)
         self._store = store
-        self.all: list[LabelClass] = []
+        kept = json.loads(store.layer.customProperty(_KEPT + store.field) or "{}")
+        self.all = [LabelClass(*each) for each in kept.get("classes", [])]
+        # A removed class's number may still be in a validation sample, so it is never used again.
+        self._highest: int = kept.get("highest", 0)
         self._read()
-        if not self._is_styled():
-            self._write(self.all)
+        self.restyle()
         store.layer.rendererChanged.connect(self._refresh)
         store.layer.styleChanged.connect(self._refresh)
         store.edited.connect(self._refresh)
+
+    def restyle(self) -> None:
+        """The algorithms take the names and colours from the style, which the user can replace."""
+        if not self._is_styled():
+            self._write(self.all)
 
     def find(self, value: Any) -> LabelClass | None:
         key = class_key(value)
@@ -61,10 +74,10 @@ class Classes(QObject):
 
     def add(self, name: str) -> None:
         name = self._checked(name, None)
-        field = self._store.layer.fields().field(self._store.field)
+        field = self._store.field_type
         value: Any = name
         if field.isNumeric():
-            value = 1 + max([0, *(each.key for each in self.all if isinstance(each.key, int))])
+            value = self._highest + 1
         elif 0 < field.length() < len(name.encode()):
             raise UserError(tr("The class field holds {0} letters at most.").format(field.length()))
         elif self.find(name):
@@ -89,7 +102,7 @@ class Classes(QObject):
     def adopt(self, others: Sequence[LabelClass]) -> None:
         """Take over another layer's classes, with their values."""
         new = [each for each in others if self.find(each.value) is None]
-        numeric = self._store.layer.fields().field(self._store.field).isNumeric()
+        numeric = self._store.field_type.isNumeric()
         if numeric and not all(isinstance(each.key, int) for each in new):
             raise UserError(
                 tr("The other image's classes are names, and this class field holds numbers.")
@@ -115,6 +128,14 @@ class Classes(QObject):
     def _read(self) -> None:
         store = self._store
         self.all = classes_of(store.layer, store.field, list(store.values.values()), self.all)
+        self._keep()
+
+    def _keep(self) -> None:
+        numbers = [each.key for each in self.all if isinstance(each.key, int)]
+        self._highest = max([self._highest, *numbers])
+        kept = {"version": 1, "highest": self._highest, "classes": [each[:3] for each in self.all]}
+        text = json.dumps(kept, default=str)
+        self._store.layer.setCustomProperty(_KEPT + self._store.field, text)
 
     def _refresh(self) -> None:
         before = self.all
@@ -127,6 +148,7 @@ class Classes(QObject):
 
     def _write(self, classes: list[LabelClass]) -> None:
         self.all = classes
+        self._keep()
         show_classes(self._store.layer, self._store.field, classes, tr("skipped"))
         self.changed.emit()
 
@@ -140,7 +162,15 @@ def classes_of(
     styles = styles or {each.value: ClassStyle(each.name, each.colour) for each in known}
     order = list(dict.fromkeys(map(class_key, styles)))
     legend = Legend.from_values([*styles, *values], styles)
-    found = [LabelClass(each.label, each.name, each.colour) for each in legend.classes]
+    # New labels are spelt as most are in the file: "01" must not become "1".
+    spelt: dict[ClassKey | None, list[Any]] = {}
+    for value, _ in Counter(values).most_common():
+        spelt.setdefault(class_key(value), []).append(value)
+    styled = {class_key(value): [value] for value in styles}
+    found = []
+    for each in legend.classes:
+        value, *others = spelt.get(class_key(each.label)) or styled[class_key(each.label)]
+        found.append(LabelClass(value, each.name, each.colour, tuple(others)))
     return sorted(
         found, key=lambda each: order.index(each.key) if each.key in order else len(order)
     )
@@ -152,12 +182,16 @@ def show_classes(
     """Categorise a layer. Symbols that the user chose keep their shape."""
     old, symbols = layer.renderer(), {}
     if class_styles(layer, field):
-        symbols = {class_key(each.value()): each.symbol().clone() for each in old.categories()}
+        for category in old.categories():
+            held = category.value()
+            for value in held if isinstance(held, list) else [held]:
+                symbols[class_key(plain(value))] = category.symbol().clone()
     categories = []
     for each in [*classes, LabelClass("", blank, "#9e9e9e")]:
         symbol = symbols.get(each.key) or _symbol(layer)
         symbol.setColor(QColor(each.colour))
-        categories.append(QgsRendererCategory(each.value, symbol, each.name))
+        values = [each.value, *each.spellings] if each.spellings else each.value
+        categories.append(QgsRendererCategory(values, symbol, each.name))
     layer.setRenderer(QgsCategorizedSymbolRenderer(field, categories))
     layer.triggerRepaint()
     if layer.customProperty(OWN):

@@ -21,6 +21,7 @@ class Desk:
     view: MapView
     runner: Runner
     take_keys: Callable[[], None]  # moves the keyboard's focus to the dock
+    offer_keys: Callable[[], None]  # the same, unless the user is busy elsewhere
     state: state.State = field(default_factory=state.State)
 
     def remember(self, **changes: Any) -> None:

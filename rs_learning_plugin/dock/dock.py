@@ -8,14 +8,14 @@ from qgis.core import QgsGeometry, QgsProject, QgsRasterLayer
 from qgis.gui import QgisInterface, QgsDockWidget
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt, QTimer
-from qgis.PyQt.QtWidgets import QFrame, QProgressBar, QScrollArea, QTabWidget, QWidget
+from qgis.PyQt.QtWidgets import QApplication, QFrame, QProgressBar, QScrollArea, QTabWidget, QWidget
 
 from ..errors import UserError
 from . import state
 from .asking_page import AskingPage
 from .desk import Desk
 from .finish_page import FinishPage
-from .keys import Bindings, Keys
+from .keys import Bindings, Keys, takes_text
 from .label_page import LabelPage
 from .label_store import LabelStore
 from .lane import Lane, load_libraries
@@ -38,7 +38,9 @@ class RsLearningDock(QgsDockWidget):
         super().__init__(tr("RS Learning"), iface.mainWindow())
         self.setObjectName("RsLearningDock")
         messages, view = Messages(iface), MapView(iface.mapCanvas())
-        self.desk = Desk(iface, messages, view, Runner(messages, self), self._take_keys)
+        self.desk = Desk(
+            iface, messages, view, Runner(messages, self), self.take_keys, self._offer_keys
+        )
         self.pages: dict[int, Any] = {}  # by tab, while labelling is under way
         self._front: Any = None
         self._to_resume = False  # a project's labelling waits until the dock is seen
@@ -111,6 +113,8 @@ class RsLearningDock(QgsDockWidget):
 
     def _add_pages(self, raster: QgsRasterLayer, owner: QWidget) -> None:
         desk, pages = self.desk, self.pages
+        if raster is None or desk.layer(desk.state.labels) is None:
+            raise UserError(tr("The file of the image or of the labels cannot be found."))
         if desk.state.mode == state.OBJECTS:
             labels = ObjectLabels(desk, raster, owner)
             pages[LABEL] = ObjectsPage(desk, raster, labels)
@@ -120,7 +124,7 @@ class RsLearningDock(QgsDockWidget):
             desk.layer(desk.state.labels), desk.state.class_field, raster.crs(), owner
         )
         pages[LABEL] = LabelPage(desk, raster, store)
-        pages[FINISH] = FinishPage(desk, raster, store)
+        pages[FINISH] = FinishPage(desk, raster, store, pages[LABEL].classes)
         pages[VALIDATE] = ValidatePage(desk, pages[LABEL], pages[FINISH])
 
     def end(self, tidy: bool = True) -> None:
@@ -187,7 +191,7 @@ class RsLearningDock(QgsDockWidget):
             if isinstance(self.pages.get(FINISH), FinishPage):
                 self.pages[FINISH].hide_maps(tab == LABEL and page is not None)
             if page is not None:
-                self._take_keys()
+                self._offer_keys()
                 page.set_active(True)
 
     def _asking(self) -> AskingPage | None:
@@ -202,8 +206,14 @@ class RsLearningDock(QgsDockWidget):
             with self.desk.messages.reporting():
                 page.pick(shape, reach, button)
 
-    def _take_keys(self) -> None:
+    def take_keys(self) -> None:
         self.widget().setFocus()
+
+    def _offer_keys(self) -> None:
+        """When a job ends, the user may be typing, and the rest would become labels."""
+        focused = QApplication.focusWidget()
+        if focused is None or (self.isAncestorOf(focused) and not takes_text(focused)):
+            self.take_keys()
 
     def _settings_changed(self) -> None:
         if isinstance(self.pages.get(LABEL), LabelPage):

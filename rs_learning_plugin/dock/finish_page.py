@@ -13,6 +13,7 @@ from qgis.PyQt.QtWidgets import QCheckBox, QWidget
 
 from ..errors import UserError
 from ..styles import style_confidence
+from .classes import Classes
 from .desk import Desk
 from .label_files import add_above, beside, unused
 from .label_store import LabelStore
@@ -42,8 +43,11 @@ def history_note() -> QWidget:
 class FinishPage(QWidget):
     mapped = pyqtSignal(QgsRasterLayer)
 
-    def __init__(self, desk: Desk, raster: QgsRasterLayer, store: LabelStore) -> None:
+    def __init__(
+        self, desk: Desk, raster: QgsRasterLayer, store: LabelStore, classes: Classes
+    ) -> None:
         super().__init__()
+        self._classes = classes
         self._desk, self._raster, self._store = desk, raster, store
         self._made: list[str] = [desk.state.class_map]  # ids of layers
         self._hidden: set[str] = set()
@@ -95,6 +99,7 @@ class FinishPage(QWidget):
             self._run({"OUTPUT_MODEL": str(new_file(self.model_file, ".rslm"))}, self._saved)
 
     def _run(self, outputs: dict[str, Any], then: Callable[[Results], None]) -> None:
+        self._classes.restyle()
         parameters = {
             "INPUT": self._raster,
             "LABELS": self._store.layer,

@@ -50,11 +50,15 @@ class Keys(QObject):
 
     def _is_for_others(self, watched: QWidget) -> bool:
         focused = watched.focusWidget()
-        if isinstance(focused, (QLineEdit, QAbstractSpinBox, QComboBox)) and focused.hasFocus():
+        if takes_text(focused) and focused.hasFocus():
             return True
         tool = self._canvas.mapTool()
         editing = tool is not None and bool(tool.flags() & QgsMapTool.Flag.EditTool)
         return watched is self._canvas and editing
+
+
+def takes_text(widget: QWidget | None) -> bool:
+    return isinstance(widget, (QLineEdit, QAbstractSpinBox, QComboBox))
 
 
 def _key(event: QKeyEvent) -> str:

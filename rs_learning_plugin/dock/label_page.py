@@ -8,6 +8,7 @@ import numpy as np
 from qgis.core import Qgis, QgsGeometry, QgsRasterLayer
 from qgis.PyQt.QtCore import Qt
 
+from ..errors import UserError
 from ..geodata.legend import class_key
 from . import keys
 from .charts import Line
@@ -106,8 +107,16 @@ class LabelPage(PixelPage):
                     question = feature_question(self.store, self.grid, found, PICKED) or question
                     break
         if question is not None:
+            self._check_not_validation(question)
             self.questions.put_first([question])
             self.show_current(move=False)
+
+    def _check_not_validation(self, question: Question) -> None:
+        sample, shape = self.trainer.off_limits, question.outline
+        if shape.type() == Qgis.GeometryType.Line:
+            shape = shape.buffer(self.grid.pixel_size, 2)
+        if sample is not None and not question.ids and sample.touches(shape):
+            raise UserError(tr("A validation point lies there, and it must not train the model."))
 
     def answer(self, value: Any) -> None:
         question = self.questions.current

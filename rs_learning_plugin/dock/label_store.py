@@ -13,6 +13,7 @@ from qgis.core import (
     QgsCoordinateTransform,
     QgsFeature,
     QgsFeatureRequest,
+    QgsField,
     QgsGeometry,
     QgsProject,
     QgsVectorDataProvider,
@@ -20,7 +21,7 @@ from qgis.core import (
     QgsVectorLayerFeatureSource,
     QgsWkbTypes,
 )
-from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
+from qgis.PyQt.QtCore import QObject, Qt, QTimer, pyqtSignal
 
 from ..errors import UserError
 from ..geodata.legend import ClassKey, class_key
@@ -84,8 +85,19 @@ class LabelStore(QObject):
             layer.subsetStringChanged,
         ):
             signal.connect(self._on_edit)
-        layer.committedFeaturesRemoved.connect(self.renumbered)
-        layer.dataSourceChanged.connect(self.renumbered)
+        layer.dataSourceChanged.connect(self._on_renumbering)
+        # A shapefile closes its gaps, ours too, only once editing has quite ended.
+        keeps_ids = provider.storageType() == "GPKG"
+        ending = layer.committedFeaturesRemoved if keeps_ids else layer.editingStopped
+        ending.connect(self._on_renumbering, Qt.ConnectionType.QueuedConnection)
+
+    def _on_renumbering(self) -> None:
+        self._values = None
+        self.renumbered.emit()
+
+    @property
+    def field_type(self) -> QgsField:
+        return self.layer.dataProvider().fields().at(self._column())
 
     def _on_edit(self) -> None:
         self._values = None
@@ -121,6 +133,10 @@ class LabelStore(QObject):
             for each in self.layer.getFeatures(request)
         ]
         return min(found)[2] if found else None
+
+    def touches(self, shape: QgsGeometry) -> bool:
+        found = self.layer.getFeatures(self._request().setFilterRect(shape.boundingBox()))
+        return any(each.geometry().intersects(shape) for each in found)
 
     def _request(self) -> QgsFeatureRequest:
         context = QgsProject.instance().transformContext()
@@ -174,6 +190,9 @@ class LabelStore(QObject):
             self._finish(self._provider().addFeatures(change.deleted)[0], {})
 
     def _column(self) -> int:
+        if self.layer.subsetString():
+            text = tr("The filter on '{0}' would hide your answers from training. Clear it.")
+            raise UserError(text.format(self.layer.name()))
         column = self.layer.dataProvider().fields().lookupField(self.field)
         if column < 0 and self.field:
             text = tr("The file of '{0}' has no field '{1}'. Save your edits, or choose another.")
@@ -203,6 +222,8 @@ class LabelStore(QObject):
         if not done:
             self._values = None
             reason = " ".join(self.layer.dataProvider().errors()[-1:])
+            if "locked" in reason:
+                reason = tr("Another program is writing to its file.")
             raise UserError(tr("Nothing was saved to '{0}'. {1}").format(self.layer.name(), reason))
         if self._values is not None:
             self._values.update(values)

@@ -14,7 +14,8 @@ from ..errors import UserError
 
 
 def tr(text: str) -> str:
-    return QCoreApplication.translate("RsLearning", text)
+    # The context under which pylupdate files the strings of a plain function.
+    return QCoreApplication.translate("@default", text)
 
 
 class Messages:

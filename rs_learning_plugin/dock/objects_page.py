@@ -222,7 +222,7 @@ class ObjectsPage(AskingPage):
             Question(self.labels.tiles, shape, pixel, [shape], origin=origin)
             for shape, pixel in zip(shapes, pixels)
         ]
-        self.desk.take_keys()
+        self.desk.offer_keys()
         self.show_current()
 
     def describe(self) -> None:

@@ -130,12 +130,19 @@ class StartPage(QWidget):
     def _subject_changed(self) -> None:
         """Labels belong to one image and one mode."""
         state, image = self._desk.state, self.image.currentLayer()
-        resumed = image is not None and (image.id(), self._mode) == (state.raster, state.mode)
-        self.labels.choose(self._desk.layer(state.labels) if resumed else None, state.class_field)
+        labels, field = self._last_labels()
+        resumed = image is not None and image.id() == state.raster
+        self.labels.choose(self._desk.layer(labels) if resumed else None, field)
         ending = "objects.gpkg" if self._mode == OBJECTS else "labels.gpkg"
         path = "" if image is None else label_files.default_path(image, ending)
         self.label_file.setFilePath(str(path))
         self._show_relevant()
+
+    def _last_labels(self) -> tuple[str, str]:
+        state = self._desk.state
+        if self._mode == state.mode:
+            return state.labels, state.class_field
+        return state.other_labels, state.other_field
 
     def _show_relevant(self) -> None:
         has_image, is_land_cover = self.image.currentLayer() is not None, self._mode == LAND_COVER
@@ -158,21 +165,29 @@ class StartPage(QWidget):
     def start(self) -> None:
         with self._desk.messages.reporting():
             image, state = self.image.currentLayer(), self._desk.state
+            if self._desk.runner.busy:
+                raise UserError(tr("Wait for the running job to end, or cancel it."))
             raster_path(image)
             source = self._source(image)
             layer, field = self._label_layer(image)
-            chosen = {"mode": self._mode, "raster": image.id(), "labels": layer.id(), **source}
-            chosen["class_field"] = field
-            if any(getattr(state, name) != value for name, value in chosen.items()):
-                self._desk.remember(**chosen, curve=[], checked=[], class_map="", validation="")
+            changes: dict[str, Any] = {"mode": self._mode, "raster": image.id(), **source}
+            if self._mode != state.mode:
+                changes.update(other_labels=state.labels, other_field=state.class_field)
+            if image.id() != state.raster:
+                changes.update(other_labels="", class_map="", validation="", object_size=0.0)
+            is_new = image.id() != state.raster or (layer.id(), field) != self._last_labels()
+            if is_new and self._mode == LAND_COVER:
+                changes.update(curve=[], checked=[])
+            self._desk.remember(**changes, labels=layer.id(), class_field=field)
             self._store_settings()
             self.labels.choose(layer, field)
+            self._desk.take_keys()
             self.started.emit()
 
     def _source(self, image: QgsRasterLayer) -> dict[str, str]:
         names = ("source_raster", "source_labels", "source_field")
         if not self._adapting:
-            return dict.fromkeys(names, "")
+            return dict.fromkeys(names, "") if self._mode == LAND_COVER else {}
         other, labels = self.source_image.currentLayer(), self.source_labels.layers.currentLayer()
         field = self.source_labels.fields.currentField()
         if other is None or labels is None or not field:

@@ -24,6 +24,8 @@ class State:
     raster: str = ""
     labels: str = ""
     class_field: str = "class"
+    other_labels: str = ""  # those of the mode that is not in use
+    other_field: str = ""
     method: str = ""  # empty for the default
     strategy: str = ""
     batch: int = 10

@@ -53,10 +53,10 @@ class BlindPage(PixelPage):
         self.forget_answers()
 
     def answer(self, value: Any) -> None:
-        numeric = self.store.layer.fields().field("class").isNumeric()
-        if numeric and not isinstance(class_key(value), int):
-            self.desk.messages.warn(tr("This sample's class field holds numbers, not names."))
-        else:
+        with self.desk.messages.reporting():
+            numeric = self.store.field_type.isNumeric()
+            if numeric and not isinstance(class_key(value), int):
+                raise UserError(tr("This sample's class field holds numbers, not names."))
             super().answer(class_key(value) if numeric else str(value))
 
     def labels_changed(self) -> None:
@@ -122,6 +122,7 @@ class ValidatePage(QWidget):
         self._open_sample()
         self.map_combo.activated.connect(self._map_chosen)
         self.sample_combo.activated.connect(self._open_sample)
+        self.sample_combo.activated.connect(desk.take_keys)
         finish.mapped.connect(self.map_combo.setLayer)
         QgsProject.instance().layersAdded.connect(self._list_layers)
         QgsProject.instance().layersWillBeRemoved.connect(self._leaving)
@@ -188,10 +189,9 @@ class ValidatePage(QWidget):
         self._drawing.setVisible(layer is None)
         self.report_button.setVisible(layer is not None)
         self.set_active(self._active)
-        if self._active:
-            desk.take_keys()
 
     def draw(self) -> None:
+        self._desk.take_keys()
         self._with_map(self._draw_on)
 
     def report(self) -> None:

@@ -163,7 +163,7 @@ def test_classes_are_added_renamed_and_recoloured_at_any_time(user, leipzig):
     classes.new_name.setFocus()
     user.type("<B>1 & S")
     assert "already a class '&lt;B&gt;1 &amp; S'" in user.window.said[-1]
-    assert user.on_disk() == [1, 2, 3]
+    assert user.on_disk() == [1, 2, 4]
     reopened = QgsVectorLayer(str(user.label_file))
     stored = reopened.renderer().categories()
     assert [each.label() for each in stored[:3]] == ["lake 2", "town", "<b>1 & s"]

@@ -7,10 +7,11 @@ import subprocess
 import sys
 import threading
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from qgis.core import QgsFeature, QgsFeatureRequest, QgsGeometry, QgsVectorLayer
+from qgis.core import QgsFeature, QgsFeatureRenderer, QgsFeatureRequest, QgsGeometry, QgsVectorLayer
 from qgis.PyQt.QtCore import QEvent, Qt
 from qgis.PyQt.QtGui import QKeyEvent, QKeySequence
 from qgis.PyQt.QtTest import QTest
@@ -18,7 +19,7 @@ from qgis.PyQt.QtWidgets import QApplication, QDockWidget
 from rs_learning.rs_learning_plugin import requirements
 from rs_learning.rs_learning_plugin.geodata.vectors import read_layer, write_layer
 
-from scripts.dock_user import pause, tabs
+from scripts.dock_user import pause, tabs, wait_for
 
 FIELD = "land_cover"
 
@@ -225,3 +226,91 @@ def test_a_killed_process_has_saved_every_answer(data, tmp_path):
     stored = [[*each.geometry().asPoint(), each["class"]] for each in layer.getFeatures()]
     assert stored[:23] == answered
     assert [each.label() for each in layer.renderer().categories()][:2] == ["water", "town"]
+
+
+def draw_validation_sample(user):
+    user.show_tab(tabs.VALIDATE)
+    user.click(user.dock.pages[tabs.VALIDATE].draw_button)
+    return user.dock.pages[tabs.VALIDATE]
+
+
+def test_a_job_that_ends_leaves_the_keyboard_where_it_is(labelling):
+    validate = draw_validation_sample(labelling)
+    labelling.window.search.setFocus()
+    labelling.settle()
+    labelling.press("12")
+    assert labelling.window.search.text() == "12"
+    assert set(validate.asking.store.values.values()) == {None}
+
+
+def test_a_validation_pixel_cannot_be_labelled_for_training(labelling):
+    validate = draw_validation_sample(labelling)
+    labelling.click(labelling.dock.start_page.start_button)
+    assert "Wait for the running job" in labelling.window.said[-1]
+    labelling.settle()
+    pixel = validate.asking.questions.current.pixel
+    labelling.show_tab(tabs.LABEL)
+    labelling.drag(pixel)
+    assert "must not train" in labelling.window.said[-1]
+    assert labelling.page.questions.current.pixel != pixel
+
+
+def test_answers_are_not_revisited_once_a_shapefile_is_renumbered(user, leipzig):
+    layer, values = own_points(user, leipzig, "points.shp")
+    layer.startEditing()
+    user.start(layer, FIELD)
+    user.press("1Z123")
+    layer.rollBack()
+    user.settle()
+    user.press("BBB4")
+    classes = [each.value for each in user.page.classes.all]
+    assert user.on_disk(user.folder / "points.shp", FIELD) == values + classes
+
+
+def test_class_names_outlive_another_style_and_numbers_are_not_reused(labelling):
+    user, layer = labelling, labelling.page.store.layer
+    user.page.classes.add("cloud")
+    user.page.classes.remove(user.page.classes.all[-1])
+    layer.setRenderer(QgsFeatureRenderer.defaultRenderer(layer.geometryType()))
+    user.click(user.dock.start_page.start_button)
+    user.page.classes.add("forest")
+    assert [each[:2] for each in user.page.classes.all] == [
+        (1, "water"),
+        (2, "town"),
+        (4, "forest"),
+    ]
+
+
+def test_codes_keep_their_spelling(user, leipzig):
+    codes = ["01", "01", "1", "02"]
+    points = read_layer(leipzig / "leipzig_points.gpkg")
+    features = [replace(f, attributes={"code": code}) for f, code in zip(points.features, codes)]
+    write_layer(user.label_file, replace(points, features=features, fields={"code": str}))
+    layer = user.add_vector(user.label_file)
+    user.start(layer, "code")
+    user.page.classes.rename(user.page.classes.all[0], "water")
+    user.press("12")
+    assert user.on_disk(field="code") == [*codes, "01", "02"]
+    assert [each.value() for each in layer.renderer().categories()][:2] == [["01", "1"], "02"]
+    assert user.page.classes.all[0].name == "water"
+
+
+def test_a_filter_or_a_missing_image_is_named(labelling):
+    labelling.page.store.layer.setSubsetString("class = 1")
+    labelling.press("2")
+    assert "filter" in labelling.window.said[-1]
+    labelling.image.setDataSource(str(labelling.folder / "gone.tif"), "image", "gdal")
+    wait_for(lambda: not labelling.dock.pages, 5)
+    assert "cannot be found" in labelling.window.said[-1]
+
+
+def test_each_mode_remembers_its_labels(labelling):
+    layer, start = labelling.page.store.layer, labelling.dock.start_page
+    for mode in (start.objects, start.land_cover):
+        labelling.show_tab(tabs.START)
+        mode.click()
+        labelling.click(start.start_button)
+    assert labelling.page.store.layer is layer
+    labelling.settle()
+    labelling.press("1")
+    assert labelling.on_disk() == [1, 2, 1, 2, 1]
