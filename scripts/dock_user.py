@@ -77,6 +77,7 @@ class User:
 
     def click(self, widget):
         QTest.mouseClick(widget, LEFT)
+        QApplication.processEvents()
 
     def press(self, keys):
         """To whichever widget has the focus, as a keyboard would."""

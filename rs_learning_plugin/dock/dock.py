@@ -52,7 +52,8 @@ class RsLearningDock(QgsDockWidget):
 
         view.picked.connect(self._picked)
         self.desk.runner.changed.connect(self._show_job)
-        self.start_page.started.connect(self.begin)
+        # Opening the labels and building the pages are two short pauses, not one long one.
+        self.start_page.started.connect(self.begin, Qt.ConnectionType.QueuedConnection)
         self.start_page.settings_changed.connect(self._settings_changed)
         self.tabs.currentChanged.connect(self._bring_forward)
         self.visibilityChanged.connect(self._bring_forward)

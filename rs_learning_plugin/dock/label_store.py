@@ -32,6 +32,7 @@ from .messages import tr
 
 _ABLE = QgsVectorDataProvider.Capability
 _PAUSE_MS = 200
+_OPENED = "rs_learning_opened"
 
 
 @dataclass
@@ -48,6 +49,16 @@ def is_writable(layer: QgsVectorLayer) -> bool:
     able = layer.dataProvider().capabilities()
     needed = (_ABLE.AddFeatures, _ABLE.ChangeAttributeValues, _ABLE.DeleteFeatures)
     return all(able & each for each in needed) and not (layer.readOnly() or is_scratch(layer))
+
+
+def open_for_writing(layer: QgsVectorLayer) -> None:
+    """The first write changes a GeoPackage's journal mode, and readers that were opened before it
+    then find no features. So change it now, and reopen them."""
+    provider = layer.dataProvider()
+    if provider.storageType() == "GPKG" and is_writable(layer) and not provider.property(_OPENED):
+        provider.enterUpdateMode()
+        provider.reloadData()
+        provider.setProperty(_OPENED, True)
 
 
 def reader_of(layer: QgsVectorLayer, crs: QgsCoordinateReferenceSystem) -> Callable[[], Layer]:
@@ -68,12 +79,7 @@ class LabelStore(QObject):
         super().__init__(parent)
         self.layer, self.field, self._crs = layer, field, crs
         self._column()
-        provider = layer.dataProvider()
-        if provider.storageType() == "GPKG" and is_writable(layer):
-            # The first write changes the file's journal mode, and readers that were opened before
-            # it then find no features. So change it now, and reopen them.
-            provider.enterUpdateMode()
-            provider.reloadData()
+        open_for_writing(layer)
         self._values: dict[int, Any] | None = None
         # The field calculator signals once for each feature.
         self._after_edits = QTimer(self, singleShot=True, interval=_PAUSE_MS, timeout=self.edited)
@@ -87,7 +93,7 @@ class LabelStore(QObject):
             signal.connect(self._on_edit)
         layer.dataSourceChanged.connect(self._on_renumbering)
         # A shapefile closes its gaps, ours too, only once editing has quite ended.
-        keeps_ids = provider.storageType() == "GPKG"
+        keeps_ids = layer.storageType() == "GPKG"
         ending = layer.committedFeaturesRemoved if keeps_ids else layer.editingStopped
         ending.connect(self._on_renumbering, Qt.ConnectionType.QueuedConnection)
 

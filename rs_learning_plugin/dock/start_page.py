@@ -17,7 +17,7 @@ from ..qgis_layers import raster_path
 from . import label_files
 from .desk import Desk
 from .label_choice import LabelChoice
-from .label_store import is_writable
+from .label_store import is_writable, open_for_writing
 from .live_layers import LIVE
 from .messages import tr
 from .state import LAND_COVER, OBJECTS
@@ -170,6 +170,7 @@ class StartPage(QWidget):
             raster_path(image)
             source = self._source(image)
             layer, field = self._label_layer(image)
+            open_for_writing(layer)
             changes: dict[str, Any] = {"mode": self._mode, "raster": image.id(), **source}
             if self._mode != state.mode:
                 changes.update(other_labels=state.labels, other_field=state.class_field)
