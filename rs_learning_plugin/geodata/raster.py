@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Union
 
@@ -72,7 +73,7 @@ class Raster:
         self._last_row = -1
         with gdal_errors(f"Cannot open the raster {self.path}"):
             sources = [_open(os.fspath(each)) for each in (path, *more_bands)]
-            self.files = [name for source in sources for name in source.GetFileList() or []]
+            self.files = [name for source in sources for name in _files_of(source)]
             self.grid = _grid_of(sources[0], crs)
             self.dataset = _stack(sources) if more_bands else sources[0]
             bands = [self.dataset.GetRasterBand(n + 1) for n in range(self.dataset.RasterCount)]
@@ -197,6 +198,15 @@ def _open(path: str) -> gdal.Dataset:
             "Run Raster > Projections > Warp on it first."
         )
     return dataset
+
+
+def _files_of(dataset: gdal.Dataset) -> list[str]:
+    """Every file that the pixels come from. GDAL lists only the first level of a VRT."""
+    files = list(dataset.GetFileList() or [])
+    for name in islice(files, 1, None):  # this also meets the names that are appended below
+        if name.lower().endswith(".vrt"):
+            files += [each for each in gdal.Open(name).GetFileList() if each not in files]
+    return files
 
 
 def _grid_of(dataset: gdal.Dataset, crs: str) -> Grid:

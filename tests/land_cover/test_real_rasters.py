@@ -171,3 +171,13 @@ def test_a_model_refuses_named_bands_in_other_places(scene, tmp_path):
     model = classify(named("B2", "B3", "B4", "B8"), scene.labels, "class").model()
     with pytest.raises(UserError, match="another order"):
         apply_classifier(named("B8A", "B11", "B12", "B2"), model, tmp_path / "map.tif")
+
+
+def test_the_source_of_a_vrt_of_vrts_is_never_overwritten(scene, tmp_path):
+    source = image = save(tmp_path / "image.tif", scene.values)
+    for level in range(3):
+        with gdal.ExceptionMgr():
+            gdal.BuildVRT(str(tmp_path / f"{level}.vrt"), [str(source)]).Close()
+        source = tmp_path / f"{level}.vrt"
+    with pytest.raises(UserError, match="also an input"):
+        apply_classifier(source, scene.model, image)
