@@ -84,7 +84,7 @@ class DetectionAlgorithm(Algorithm):
                 "BANDS", tr("Red, green and blue bands"), None, "INPUT", True, allowMultiple=True
             ),
             "Three bands in this order, or one for grey. By default the bands named or tagged "
-            "red, green and blue, or else the first three.",
+            "red, green and blue; failing that 5, 3, 2 of eight bands, or the first three.",
             advanced=True,
         )
         folder = QgsProcessingParameterFile.Behavior.Folder

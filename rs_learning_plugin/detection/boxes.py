@@ -82,6 +82,9 @@ def without_duplicates(boxes: Boxes) -> Boxes:
     )
     size = areas(boxes.corners)
     same = common > _DUPLICATE_OVERLAP * np.minimum(size[better], size[worse])
+    # A van under an airliner's wing is no duplicate: across classes the boxes must nearly agree.
+    alike = common > 0.4 * (size[better] + size[worse] - common)
+    same &= alike | (boxes.classes[better] == boxes.classes[worse])
     keep = np.ones(len(size), bool)
     for first, second in zip(better[same].tolist(), worse[same].tolist()):
         keep[second] &= not keep[first]

@@ -9,8 +9,6 @@ import numpy as np
 from ..errors import UserError
 from .evidence import Bag, Evidence
 
-_PROBES = (np.mgrid[:24, :24].reshape(2, -1).T + 0.5) / 24
-
 
 def check_consistent(evidence: Evidence, point_names: Sequence[str]) -> None:
     """Raise a `UserError` that names the labels, if some contradict each other."""
@@ -18,11 +16,9 @@ def check_consistent(evidence: Evidence, point_names: Sequence[str]) -> None:
     if not limited:
         return
     for bag in limited:
-        inside = np.flatnonzero(bag.holds(evidence.points))
+        inside = [point_names[i] for i in np.flatnonzero(bag.holds(evidence.points)).tolist()]
         if len(inside) > (bag.count or 0):
-            _refuse(
-                _claim(bag), f"it has {_listed([point_names[i] for i in inside.tolist()])} in it"
-            )
+            _refuse(_claim(bag), f"it has {_listed(inside)} in it")
     scenes = np.array([bag.scene for bag in limited])
     bounds = np.array([bag.region.bounds for bag in limited])
     for bag in evidence.positive_bags:
@@ -37,9 +33,7 @@ def check_consistent(evidence: Evidence, point_names: Sequence[str]) -> None:
 
 def _check_room(bag: Bag, others: list[Bag]) -> None:
     """Counted regions that cover a bag must between them hold as many objects as it does."""
-    first, last = bag.region.bounds.reshape(2, 2)
-    probes = first + _PROBES * (last - first)
-    probes = probes[bag.region.contains(probes)]
+    probes = bag.region.probes()
     cover = []
     for other in sorted(others, key=lambda each: each.count or 0):
         covered = other.region.contains(probes)

@@ -117,7 +117,7 @@ def load_tiles(
     loaded = map_in_order(lambda t: scenes[t[0]].features(t[1], t[2]), tiles.tolist(), progress)
     found = [(tile, each) for tile, each in zip(tiles, list(loaded)) if each is not None]
     if not found:
-        raise UserError("The image holds no data where the labels are.")
+        raise UserError("The image holds no data in the part that is used.")
     valid = np.concatenate([each.valid for _, each in found])
     cells = Cells(np.array([tile for tile, _ in found]), valid)
     return np.vstack([each.values for _, each in found]), cells

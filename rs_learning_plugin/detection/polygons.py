@@ -7,6 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+_LATTICE = (np.mgrid[:24, :24].reshape(2, -1).T + 0.5) / 24
+
 
 @dataclass(frozen=True)
 class Region:
@@ -30,6 +32,13 @@ class Region:
 
     def scaled(self, factors: np.ndarray) -> Region:
         return Region(tuple(ring * factors for ring in self.rings))
+
+    def probes(self) -> np.ndarray:
+        """Evenly spread points in the region; for a sliver, its corners."""
+        first, last = self.bounds.reshape(2, 2)
+        lattice = first + _LATTICE * (last - first)
+        inside = self.contains(lattice)
+        return lattice[inside] if inside.any() else np.vstack(self.rings)
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         """A point on an edge that two regions share is in exactly one of them."""

@@ -15,7 +15,7 @@ from ..geodata.grid import Grid
 from ..geodata.legend import Legend, class_key
 from ..geodata.outputs import PathLike, check_outputs
 from ..geodata.shapes import Shapes
-from ..geodata.vectors import Feature, Layer, LayerSource
+from ..geodata.vectors import Feature, Layer, LayerSource, polygon_wkb
 from ..progress import SILENT, Progress
 from .detection_report import write_detection_report
 from .detection_search import in_any, regions_of
@@ -73,13 +73,25 @@ def assess_detections(
         raise UserError("The reference has no features" + (" in the area." if polygons else "."))
     if any(geometry.GetDimension() != 2 for geometry in found.geometries):
         raise UserError("The detections must be polygons.")
+    if _all_upright(true) and not _all_upright(found):
+        progress.warn(
+            "The reference boxes are upright and the detections are not, so the detections' "
+            "envelopes are compared. Detect with upright boxes for a fairer figure."
+        )
+        upright = [polygon_wkb(*each.T[::-1].tolist()) for each in corners_of(found.bounds)]
+        found = found._replace(geometries=[ogr.CreateGeometryFromWkb(each) for each in upright])
     scores = _scores(found_layer)[found.owners]
+    if len(scores) and 0.25 <= scores.min() < 1:
+        progress.info("Average precision is understated unless you detect with a low least score.")
     names, found_classes, true_classes = _classes(found_layer, true_layer, class_field, progress)
     found_classes, true_classes = found_classes[found.owners], true_classes[true.owners]
 
     i, j = nearby_pairs(corners_of(found.bounds), corners_of(true.bounds))
     if len(i) == 0 and found.geometries:
-        progress.warn("No detection is near a reference feature. Check the layers' CRS.")
+        progress.warn(
+            "No detection is near a reference feature. Check the layers' CRS; "
+            "for an image without one, QGIS puts rows at negative y."
+        )
     same_class = found_classes[i] == true_classes[j]
     i, j = i[same_class], j[same_class]
     fits = _fits(found, true, i, j, progress)
@@ -131,6 +143,12 @@ def _objects(layer: Layer, grid: Grid, area: Layer | None, progress: Progress) -
         centres = (shapes.bounds[:, :2] + shapes.bounds[:, 2:]) / 2
         kept = kept[in_any(list(regions_of(area, grid).values()), centres)]
     return _Objects([shapes.parts[k] for k in kept], shapes.bounds[kept], shapes.owners[kept])
+
+
+def _all_upright(objects: _Objects) -> bool:
+    envelopes = np.prod(objects.bounds[:, 2:] - objects.bounds[:, :2], axis=1)
+    pairs = zip(objects.geometries, envelopes)
+    return all(each.GetDimension() == 2 and each.GetArea() > 0.98 * area for each, area in pairs)
 
 
 def _scores(layer: Layer) -> np.ndarray:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..detection.boxes import Boxes, corners_of, join_boxes, without_duplicates
 from ..errors import UserError
-from ..geodata.grid import Grid
 from ..geodata.legend import Legend
 from ..geodata.outputs import PathLike, check_outputs
 from ..geodata.raster import RasterSource
@@ -19,6 +17,7 @@ from ..geodata.vectors import Layer, LayerSource
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
+from .detection_counts import count_by_polygon
 from .detection_heatmap import write_heatmap
 from .detection_imagery import Imagery
 from .detection_scene import SceneSet
@@ -28,11 +27,12 @@ from .detection_search import (
     image_for,
     model_scale,
     polygon_feature,
-    regions_of,
+    visible_parts,
 )
 from .detector_model import DEFAULT_MIN_SCORE, DetectorModel, ModelSource
 
 BOX_SHAPES = ("oriented", "upright")
+_MANY_TILES = 2000
 _FIELDS = {"class": str, "score": float, "length": float, "width": float, "angle": float}
 
 
@@ -73,26 +73,39 @@ def detect_objects(
     check_outputs([output_heatmap], [model_file, polygons.path if polygons else None, *image.files])
     search = SearchArea(image.grid, extent, polygons)
     scale = model_scale(model, image, object_size, progress)
+    parts = visible_parts(model, scale, image, progress)
+    if image.band_count > 3:
+        progress.info(f"Bands {image.band_numbers} serve as red, green and blue.")
     scene_set = SceneSet([image], backbone, progress)
-    scenes = [scene_set.at(part.cell_size * scale)[0] for part in model.parts]
+    scenes = [scene_set.at(part.cell_size * scale)[0] for part in parts]
 
-    found = []
+    found, saw_data = [], False
     with single_threaded_blas(), ExitStack() as stack:
         heatmap = None
         if output_heatmap:
             heatmap = stack.enter_context(write_heatmap(output_heatmap, model, scenes, search))
-        for number, (part, scene) in enumerate(zip(model.parts, scenes)):
+        for number, (part, scene) in enumerate(zip(parts, scenes)):
             step = progress.part(number / len(scenes), (number + 1) / len(scenes))
             tiles = search.tiles(scene, part.detector.length)
+            if len(tiles) > _MANY_TILES:
+                step.info(
+                    f"Searching {len(tiles):,} tiles; a laptop takes about a minute for 1,000."
+                )
             for block in part.detector.scan(scene, tiles, min_score, step):
+                saw_data |= bool(block.cells.valid.any())
                 boxes = block.boxes.scaled(scene.cell_pixels)
                 found.append(boxes._replace(classes=boxes.classes + part.position))
                 if heatmap is not None:
                     heatmap.add(part, scene, block)
     boxes = without_duplicates(join_boxes(found))
     boxes = boxes.take(search.contains(boxes.centres))
+    if not saw_data:
+        progress.warn(f"{image.name} holds no data where it was searched.")
     progress.info(f"Objects found: {len(boxes.scores)}.")
-    counts = None if polygons is None else _counts(polygons, image.grid, boxes, model.legend)
+    counts = None
+    if polygons is not None:
+        sought = {part.position for part in parts}
+        counts = count_by_polygon(polygons, image, search, boxes, model.legend, sought, progress)
     return Detections(_box_layer(boxes, image, model.legend, box_shape), counts, model.legend)
 
 
@@ -108,30 +121,7 @@ def _box_layer(boxes: Boxes, image: Imagery, legend: Legend, box_shape: str) -> 
     if box_shape == "upright":
         corners = corners_of(boxes.bounds.clip(0, np.tile(grid.window.shape, 2)))
     labels = [legend[position].label for position in boxes.classes]
-    columns = (boxes.scores.round(6), lengths.round(2), widths.round(2), angles)
+    columns = (boxes.scores.round(6), lengths.round(2), widths.round(2), angles.round(1))
     records = zip(labels, *(column.tolist() for column in columns))
     features = [polygon_feature(grid, c, dict(zip(_FIELDS, r))) for c, r in zip(corners, records)]
     return Layer(features, {**_FIELDS, "class": legend.label_type}, grid.crs, "polygon")
-
-
-def _counts(polygons: Layer, grid: Grid, boxes: Boxes, legend: Legend) -> Layer:
-    """The polygons with `detected`, and with a field for each class if there are several."""
-    fields = dict(polygons.fields)
-    names = []
-    for name in ["detected", *(f"n_{each.name}" for each in legend.classes if len(legend) > 1)]:
-        while name.casefold() in map(str.casefold, fields):
-            name += "_"
-        fields[name] = int
-        names.append(name)
-    regions, centres = regions_of(polygons, grid), boxes.centres
-    features = []
-    for index, feature in enumerate(polygons.features):
-        attributes = dict(feature.attributes)
-        bounds = regions[index].bounds if index in regions else np.zeros(4)
-        # A polygon off the image was not searched: its count is unknown, not zero.
-        if (bounds[2:] > 0).all() and (bounds[:2] < grid.window.shape).all():
-            inside = boxes.classes[regions[index].contains(centres)]
-            by_class = np.bincount(inside, minlength=len(legend)).tolist()
-            attributes |= dict(zip(names, [len(inside), *by_class]))
-        features.append(replace(feature, attributes=attributes))
-    return Layer(features, fields, polygons.crs or grid.crs, "multipolygon")

@@ -63,6 +63,14 @@ class Imagery:
             np.copyto(values, values.mean(axis=(1, 2), where=valid, keepdims=True), where=~valid)
         return np.broadcast_to(values, (3, *shape)), valid
 
+    def data_under(self, points: np.ndarray) -> np.ndarray:
+        """Roughly, whether there is data under each of many (row, col) points on the raster."""
+        first, last = np.floor(points.min(axis=0)), np.floor(points.max(axis=0)) + 1
+        window = Window(*np.concatenate([first, last - first]).astype(int).tolist())
+        shape = min(window.height, 48), min(window.width, 48)
+        valid = self._open().read(window, self._indexes, shape).valid
+        return valid[tuple(((points - first) / (last - first) * shape).astype(int).T)]
+
     def holds_data(self, row: float, col: float) -> bool:
         window = Window(math.floor(row), math.floor(col), 1, 1)
         return bool(self._open().read(window, self._indexes).valid[0, 0])

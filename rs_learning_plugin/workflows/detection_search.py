@@ -16,7 +16,7 @@ from ..geodata.vectors import Feature, Layer, LayerSource, polygon_wkb
 from ..progress import Progress
 from .detection_imagery import Imagery
 from .detection_scene import RasterScene
-from .detector_model import DetectorModel
+from .detector_model import DetectorModel, Part
 from .object_size import check_visible, on_ground
 from .weak_labels import rings_of
 
@@ -32,6 +32,7 @@ class SearchArea:
             left, bottom, right, top = extent
             rows, cols = grid.to_pixel([left, right, right, left], [top, top, bottom, bottom])
             self._limits.append([Region((np.column_stack([rows, cols]),))])
+        self._rectangles = [limit[0] for limit in self._limits]
         if area is not None:
             self._limits.append(list(regions_of(Layer.of(area), grid).values()))
         if not all(self._limits):
@@ -47,6 +48,10 @@ class SearchArea:
         for limit in self._limits:
             inside &= in_any(limit, points)
         return inside
+
+    def in_extent(self, points: np.ndarray) -> np.ndarray:
+        """Whether points are on the grid and in the extent, whatever the polygons."""
+        return np.all([region.contains(points) for region in self._rectangles], axis=0)
 
     def tiles(self, scene: RasterScene, margin: float) -> np.ndarray:
         """The (row, col) of the tiles that come within `margin` cells of the area."""
@@ -108,9 +113,25 @@ def model_scale(
                 "The image or the training image has no CRS, so their pixels are taken to be of "
                 "one size. If they are not, give the object size."
             )
-    for part in model.parts:
-        check_visible(model.legend[part.position].name, part.length * scale, image, progress)
     return scale
+
+
+def visible_parts(
+    model: DetectorModel, scale: float, image: Imagery, progress: Progress
+) -> list[Part]:
+    """The detectors whose objects the image can show. It is an error if there are none."""
+    parts, faults = [], []
+    for part in model.parts:
+        try:
+            check_visible(model.legend[part.position].name, part.length * scale, image, progress)
+            parts.append(part)
+        except UserError as fault:
+            faults.append(fault)
+    if not parts:
+        raise faults[0]
+    for each in faults:
+        progress.warn(f"{each} They are not searched for.")
+    return parts
 
 
 def _along(ring: np.ndarray, spacing: float) -> np.ndarray:

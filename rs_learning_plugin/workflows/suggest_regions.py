@@ -28,6 +28,7 @@ from .detection_search import (
     model_scale,
     polygon_feature,
     regions_of,
+    visible_parts,
 )
 from .detector_model import DetectorModel, ModelSource, Part
 from .object_size import check_visible, on_ground
@@ -70,7 +71,8 @@ def suggest_regions(
         views = [(None, cell_size(length), length / cell_size(length))]
     else:
         scale = model_scale(model, image, object_size, progress)
-        views = [(part, part.cell_size * scale, part.detector.length) for part in model.parts]
+        parts = visible_parts(model, scale, image, progress)
+        views = [(part, part.cell_size * scale, part.detector.length) for part in parts]
     scene_set = SceneSet([image], backbone, progress)
 
     found, sizes, labels = [], [], []

@@ -63,7 +63,7 @@ def train_detector(
     """
     if method not in METHODS:
         raise UserError(f"There is no method '{method}'. Choose from: {', '.join(METHODS)}.")
-    table = read_image_table(image_labels) if image_labels else []
+    table = read_image_table(image_labels, progress) if image_labels else []
     images, numbers = _open_images(rasters, [row.path for row in table], bands)
     labels = WeakLabels(images, Fields(class_field, presence_field, count_field, image_field))
     inputs = [image_labels, *(name for image in images for name in image.files)]

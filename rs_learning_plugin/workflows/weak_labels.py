@@ -23,6 +23,7 @@ from .detection_imagery import Imagery
 from .image_table import ImageLabel, parse_count, parse_presence
 
 UNNAMED_CLASS = "object"
+_COVERED_FOR_YES, _COVERED_FOR_COUNT = 0.6, 0.9
 
 
 class Fields(NamedTuple):
@@ -50,6 +51,8 @@ class WeakLabels:
     _rejected: list[_Mark] = field(default_factory=list)
     _bags: list[tuple[Bag, object]] = field(default_factory=list)
     _unused: Counter[str] = field(default_factory=Counter)
+    _listed: set[int] = field(default_factory=set)  # the images in a table
+    _classless: list[str] = field(default_factory=list)  # the layers without the class field
     _has_class_field: bool = False
 
     def add_points(self, layer: Layer) -> None:
@@ -61,7 +64,7 @@ class WeakLabels:
         self._rejected += self._marks(layer, "rejected feature")
 
     def add_regions(self, layer: Layer) -> None:
-        labels, counts = self._labels(layer), self._counts(layer)
+        labels, counts = self._labels(layer, "region"), self._counts(layer)
         placed: dict[int, dict[int, list[np.ndarray]]] = {}
         for image, index, part in self._parts(layer):
             if part.GetDimension() != 2:
@@ -76,15 +79,16 @@ class WeakLabels:
                 Bag(image, Region(tuple(rings)), counts[index], _name("region", layer, index))
                 for image, rings in by_image.items()
             ]
-            if len(bags) > 1 and counts[index] != 0:
-                # Its objects could all be in the part that an image lacks.
-                bags = [bag for bag in bags if self._covered_share(bag) > 0.9]
-                self._unused["regions with objects that span several images"] += not bags
+            if counts[index] != 0:
+                # Its objects could be in the part that an image lacks.
+                least = _COVERED_FOR_YES if counts[index] is None else _COVERED_FOR_COUNT
+                bags = [bag for bag in bags if self._covered_share(bag) >= least]
+                self._unused["regions with objects that run off their image"] += not bags
             self._bags += [(bag, labels[index]) for bag in bags]
 
     def add_image(self, image: int, row: ImageLabel) -> None:
-        region = Region.rectangle(0, 0, *self.images[image].grid.window.shape)
-        self._bags.append((Bag(image, region, row.objects, row.name), row.label))
+        self._bags.append((self._whole(image, row.objects, row.name), row.label))
+        self._listed.add(image)
 
     def by_class(
         self, styles: Mapping[Any, ClassStyle] | None, progress: Progress
@@ -96,6 +100,12 @@ class WeakLabels:
         positive += [label for bag, label in self._bags if bag.is_positive]
         named = [label for label in positive if class_key(label) is not None]
         legend = Legend.from_values(named or [UNNAMED_CLASS], styles, progress)
+        for kind in self._classless if named else ():
+            if kind != "rejected feature":
+                use = f"count as '{legend[0].name}'" if len(legend) == 1 else "are not used"
+                progress.warn(
+                    f"The {kind}s lack the field '{self.fields.label}'; positive ones {use}."
+                )
         if len(legend) > 1:
             self._unused["labels without a class"] += len(positive) - len(named)
         unused = ", ".join(f"{what}: {n}" for what, n in self._unused.items() if n)
@@ -109,8 +119,14 @@ class WeakLabels:
         keys = [class_key(each.label) for each in legend.classes] if named else [None]
         evidence = [self._evidence(key, len(keys) == 1) for key in keys]
         for each, known in zip(legend.classes, evidence):
+            progress.info(
+                f"Labels for '{each.name}': {len(known.points)} points; {len(known.positive_bags)} "
+                f"regions or images with it, {len(known.bags) - len(known.positive_bags)} without."
+            )
             says_more = any(bag.count is not None for bag in known.bags)
-            if len(legend) == 1 and not (says_more or len(known.points) or self._rejected):
+            # Scenes of other classes are no proof of absence, but they do show what else there is.
+            contrast = len(legend) > 1 and len(self._listed) < len(self.images)
+            if not (says_more or contrast or len(known.points) or len(known.counterexamples)):
                 raise UserError(
                     f"There is no negative evidence: every label says that '{each.name}' is "
                     "present. Add regions or images that hold none, give counts, or click some."
@@ -127,12 +143,22 @@ class WeakLabels:
         others = [mark for mark in self._points if class_key(mark.label) not in (None, key)]
         rejected = [mark for mark in self._rejected if is_own(mark.label, False)]
         bags = tuple(bag for bag, label in self._bags if is_own(label, bag.is_positive))
+        # A table lists everything that an image holds.
+        spoken_of = {bag.scene for bag in bags} | {int(mark.place[0]) for mark in points}
+        bags += tuple(
+            self._whole(n, 0, self.images[n].name) for n in sorted(self._listed - spoken_of)
+        )
         evidence = Evidence(_places(points), bags, _places(others + rejected))
         check_consistent(evidence, [mark.name for mark in points])
         return evidence
 
+    def _whole(self, image: int, count: int | None, name: str) -> Bag:
+        return Bag(
+            image, Region.rectangle(0, 0, *self.images[image].grid.window.shape), count, name
+        )
+
     def _marks(self, layer: Layer, kind: str) -> list[_Mark]:
-        labels = self._labels(layer)
+        labels = self._labels(layer, kind)
         marks, used = [], set()
         for image, index, part in self._parts(layer):
             left, right, top, bottom = part.GetEnvelope()
@@ -149,16 +175,19 @@ class WeakLabels:
         return list({(mark.place, class_key(mark.label)): mark for mark in marks}.values())
 
     def _parts(self, layer: Layer) -> Iterator[tuple[int, int, ogr.Geometry]]:
-        """The image number, feature number and pixel geometry of each part on an image."""
+        """The image, feature number and pixel geometry of each part of a placed feature."""
         if not layer.crs:
             layer = replace(layer, crs=self.images[0].grid.crs)
         for number, (image, indexes) in enumerate(zip(self.images, self._by_image(layer))):
             shapes = Shapes(
                 replace(layer, features=[layer.features[i] for i in indexes]), image.grid
             )
-            for part in shapes.touching(image.grid.window):
-                if shapes.dimensions[part] < 2 or (shapes.bounds[part, 2:] > 1e-6).all():
-                    yield number, indexes[shapes.owners[part]], shapes.parts[part]
+            near = shapes.touching(image.grid.window)
+            near = near[
+                (shapes.dimensions[near] < 2) | (shapes.bounds[near, 2:] > 1e-6).all(axis=1)
+            ]
+            for part in np.flatnonzero(np.isin(shapes.owners, shapes.owners[near])):
+                yield number, indexes[shapes.owners[part]], shapes.parts[part]
 
     def _by_image(self, layer: Layer) -> list[list[int]]:
         if not self.fields.image:
@@ -184,12 +213,16 @@ class WeakLabels:
             groups[min(found)].append(index)
         return groups
 
-    def _labels(self, layer: Layer) -> list[object]:
-        name = self.fields.label
-        if not name or name.casefold() not in map(str.casefold, layer.fields):
+    def _labels(self, layer: Layer, kind: str) -> list[object]:
+        if not self.fields.label:
+            return [None] * len(layer.features)
+        try:
+            labels = layer.values(self.fields.label)
+        except UserError:
+            self._classless.append(kind)
             return [None] * len(layer.features)
         self._has_class_field = True
-        return layer.values(name)
+        return labels
 
     def _counts(self, layer: Layer) -> dict[int, int | None]:
         """By feature number, for the regions that are answered. None is at least one."""
@@ -218,9 +251,7 @@ class WeakLabels:
         return counts
 
     def _covered_share(self, bag: Bag) -> float:
-        corners = bag.region.bounds.reshape(2, 2)
-        inside = corners.clip(0, self.images[bag.scene].grid.window.shape)
-        return float(np.ptp(inside, axis=0).prod() / (np.ptp(corners, axis=0).prod() + 1e-9))
+        return float(self.images[bag.scene].grid.window.contains(*bag.region.probes().T).mean())
 
 
 def rings_of(polygon: ogr.Geometry) -> list[np.ndarray]:

@@ -82,6 +82,7 @@ def test_the_labelling_loop_in_processing(run, model, other_park, tmp_path):
     )
     assert found["COUNT"] == found["OUTPUT"].featureCount() == 6
     assert read_layer(tmp_path / "counts.gpkg").values("detected") == [6]
+    assert read_layer(tmp_path / "counts.gpkg").values("searched") == [0.5]
 
     write_layer(tmp_path / "truth.gpkg", other_park.clicks())
     result = run(

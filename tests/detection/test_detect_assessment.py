@@ -59,3 +59,8 @@ def test_empty_layers(tmp_path):
     assert (result.average_precision, result.overall.precision) == (0, None)
     with pytest.raises(UserError, match="reference has no features"):
         assess_detections(FOUND, Layer([]))
+
+
+def test_oriented_boxes_are_compared_with_upright_ones_by_their_envelopes():
+    diagonal = Feature(polygon_wkb([0, 2, 10, 8], [2, 0, 8, 10]))
+    assert assess_detections(Layer([diagonal]), REFERENCE).overall.hits == 1

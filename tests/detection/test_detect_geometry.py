@@ -140,3 +140,9 @@ def test_a_vast_positive_region_is_refused_by_name():
     bag = Bag(0, Region.rectangle(0, 0, 50_000, 25_000), None, "region 7")
     with pytest.raises(UserError, match=r"too large.*region 7"):
         choose_tiles([Vast()], Evidence(bags=(bag,)), 4.5, SILENT)
+
+
+def test_a_small_object_inside_the_box_of_another_class_is_kept():
+    bounds = np.array([[0, 0, 5, 10], [0, 0, 60, 60], [1, 1, 60, 60]], float)
+    boxes = Boxes(corners_of(bounds), bounds, np.array([0.9, 0.7, 0.6]), np.array([0, 1, 2]))
+    assert without_duplicates(boxes).classes.tolist() == [0, 1]

@@ -99,7 +99,8 @@ def test_two_classes_from_two_rasters_are_counted_by_polygon(park, other_park, t
     assert north["n_car"] == 18
     assert north["n_<b>bush"] == pytest.approx(6, abs=1)
     assert north["detected"] == north["n_car"] + north["n_<b>bush"]
-    assert off == {"id": "off"}
+    assert off == {"id": "off", "searched": 0}
+    assert north["searched"] == 1
 
 
 def test_objects_of_very_different_sizes_in_one_class(tmp_path):
