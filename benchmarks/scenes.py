@@ -38,10 +38,9 @@ _FILES = {
 }
 _TEST_BLOCKS = 12
 NAMES = [*_FILES, "ksc_pixels", "eurosat_mosaic"]
-# No default was chosen on these, except that chiapas_2002 served as a source for adaptation.
+# No default was chosen on these.
 HELD_OUT = [
     "rstoolbox",
-    "chiapas_2002",
     "slovenia_09",
     "dubai_1_5",
     "dubai_2_5",

@@ -17,7 +17,7 @@ from .scorers import rbf, top_two
 _ENOUGH = 900
 _CONSENSUS_COST = 1.5
 _CONSENSUS_GAP = 0.3
-_GAUSSIAN_VOTE = 0.7
+_GAUSSIAN_VOTE = 0.35
 _NEIGHBOUR_IN_GAUSSIAN = 0.05
 
 
