@@ -42,7 +42,7 @@ ACCURACY = ("accuracy", "Accuracy")
 
 
 def tr(text: str) -> str:
-    return QCoreApplication.translate("RsLearning", text)
+    return QCoreApplication.translate("@default", text)  # where pylupdate files a bare tr()
 
 
 class Algorithm(QgsProcessingAlgorithm):

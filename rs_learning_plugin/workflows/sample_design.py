@@ -20,7 +20,9 @@ class Design(NamedTuple):
     missed: np.ndarray | None = None  # the strata of labelled points that are not on the map
 
     def warnings(self, mapped: np.ndarray) -> list[str]:
-        drawn = mapped if self.strata is None else np.append(self.strata, self.missed)
+        drawn = mapped
+        if self.strata is not None and self.missed is not None:
+            drawn = np.append(self.strata, self.missed)
         sizes, result = np.bincount(drawn, minlength=len(self.areas)), []
         for size, amount in ((0, "no sample"), (1, "only one sample")):
             if (sizes == size).any():
