@@ -43,9 +43,10 @@ def estimate_accuracy(
     """Each sample's class on the map, true class and stratum are numbers from 0.
 
     Without `strata`, they are the map's classes. `missed` gives the strata of further samples that
-    fell outside the map: they tell how much of each stratum it covers. Strata with no sample are left out of the
-    estimates. No interval is given that depends on a stratum with fewer than two samples, or on
-    samples that are not `independent`.
+    fell outside the map: they tell how much of each stratum it covers.
+
+    Strata with no sample are left out of the estimates. No interval is given that depends on a
+    stratum with fewer than two samples, or on samples that are not `independent`.
     """
     by_class = strata is None
     stratum = mapped if strata is None else strata
