@@ -24,7 +24,6 @@ ROWS = [
     *((AIRPLANES, kind) for kind in (*KINDS, "whole images")),
     *((each, kind) for each in (VEHICLES, AIRBUS, CARS) for kind in KINDS),
     *((each, "points") for each in UNTUNED),
-    *((each, "points, size estimated") for each in (AIRPLANES, VEHICLES, AIRBUS, CARS)),
 ]
 # Fitting a box to every faint peak would take long; stopping here can only lower AP.
 LEAST_SCORE = 0.15
@@ -47,9 +46,7 @@ def accuracy(data: DetectionSet, model: DetectorModel) -> DetectionAccuracy:
 def rows(words: list[str]) -> Iterator[list[object]]:
     for data, kind in ROWS:
         if all(word in f"{data.title}: {kind}." for word in words):
-            labels, _, estimated = kind.partition(",")
-            size = None if estimated else data.object_size
-            model = train_detector(**data.labels(labels), object_size=size)
+            model = train_detector(**data.labels(kind), object_size=data.object_size)
             result = accuracy(data, model)
             shares = (result.average_precision, result.precision, result.recall)
             yield [
