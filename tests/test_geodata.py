@@ -12,7 +12,7 @@ from rs_learning.rs_learning_plugin.errors import Cancelled, UserError
 from rs_learning.rs_learning_plugin.geodata.blocks import run_blocks
 from rs_learning.rs_learning_plugin.geodata.grid import Grid, Window, group_pixels
 from rs_learning.rs_learning_plugin.geodata.ground import PixelAreas, pixel_metres
-from rs_learning.rs_learning_plugin.geodata.outputs import staged
+from rs_learning.rs_learning_plugin.geodata.outputs import check_outputs, staged
 from rs_learning.rs_learning_plugin.geodata.raster import Raster
 from rs_learning.rs_learning_plugin.geodata.shapes import Shapes
 from rs_learning.rs_learning_plugin.geodata.vectors import Layer
@@ -126,6 +126,13 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         draft.write_text("half")
         raise OSError(28, "No space left on device")
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
+
+
+def test_an_output_that_cannot_be_written_is_refused_at_once(tmp_path):
+    (tmp_path / "file").touch()
+    check_outputs([tmp_path / "new" / "map.tif"], [])
+    with pytest.raises(UserError, match="not a folder you may write to"):
+        check_outputs([tmp_path / "file" / "map.tif"], [])
 
 
 def test_pixels_in_degrees_add_up_to_the_earth():

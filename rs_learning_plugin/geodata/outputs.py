@@ -18,12 +18,15 @@ _STALE_SIDECARS = (".aux.xml", ".ovr", ".msk", ".vat.dbf")
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
-    """Refuse, before any work, outputs that would replace an input, each other or a folder."""
+    """Refuse, before any work, outputs that cannot be written or would replace an input."""
     sources = [Path(path) for path in inputs if path and Path(path).is_file()]
     seen = set()
     for output in (Path(path) for path in outputs if path):
         if output.is_dir():
             raise UserError(f"The output {output} is a folder. Give a file name.")
+        folder = next((each for each in output.resolve().parents if each.exists()), output)
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise UserError(f"Cannot write {output}: {folder} is not a folder you may write to.")
         if output.exists() and any(output.samefile(source) for source in sources):
             raise UserError(f"The output {output} is also an input. Choose another file name.")
         if output.resolve() in seen:
