@@ -7,16 +7,14 @@ from typing import Any
 
 from qgis.core import (
     QgsCategorizedSymbolRenderer,
-    QgsColorRampShader,
     QgsFillSymbol,
     QgsRasterLayer,
-    QgsRasterShader,
     QgsRendererCategory,
-    QgsSingleBandPseudoColorRenderer,
     QgsSingleSymbolRenderer,
     QgsVectorLayer,
 )
-from qgis.PyQt.QtGui import QColor
+
+from .styles import style_ramp
 
 _OUTCOMES = {"hit": "#00d0ff", "miss": "#ffd000", "false alarm": "#ff2060"}
 _HEAT = ((0.0, "#00ffe000"), (0.3, "#a0ffc000"), (1.0, "#e0ff0030"))
@@ -39,16 +37,7 @@ def style_regions(layer: QgsVectorLayer) -> None:
 
 
 def style_heatmap(layer: QgsRasterLayer) -> None:
-    ramp = QgsColorRampShader(0, 1)
-    ramp.setColorRampItemList(
-        [QgsColorRampShader.ColorRampItem(v, QColor(c), f"{v:g}") for v, c in _HEAT]
-    )
-    shader = QgsRasterShader(0, 1)
-    shader.setRasterShaderFunction(ramp)
-    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1, shader)
-    renderer.setClassificationMin(0)
-    renderer.setClassificationMax(1)
-    layer.setRenderer(renderer)
+    style_ramp(layer, _HEAT)
 
 
 def _outline(colour: str) -> QgsFillSymbol:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from qgis.core import (
     QgsColorRampShader,
     QgsMarkerSymbol,
@@ -17,9 +19,14 @@ _CONFIDENCE = ((0.0, "#440154"), (0.5, "#3b528b"), (0.75, "#21918c"), (1.0, "#fd
 
 
 def style_confidence(layer: QgsRasterLayer) -> None:
+    style_ramp(layer, _CONFIDENCE)
+
+
+def style_ramp(layer: QgsRasterLayer, stops: Sequence[tuple[float, str]]) -> None:
+    """Colour a first band that runs from 0 to 1, through (value, colour) stops."""
     ramp = QgsColorRampShader(0, 1)
     ramp.setColorRampItemList(
-        [QgsColorRampShader.ColorRampItem(v, QColor(c), f"{v:g}") for v, c in _CONFIDENCE]
+        [QgsColorRampShader.ColorRampItem(v, QColor(c), f"{v:g}") for v, c in stops]
     )
     shader = QgsRasterShader(0, 1)
     shader.setRasterShaderFunction(ramp)
