@@ -1,0 +1,63 @@
+"""What all feature extractors have in common: a block of pixels in, a map of cells out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+Stored = tuple[dict[str, Any], dict[str, np.ndarray]]  # JSON settings, and arrays by name
+
+
+class DenseFeatures(Protocol):
+    """Describes each cell of `stride` × `stride` pixels. It must survive `pickle`."""
+
+    @property
+    def size(self) -> int:
+        """Features per cell."""
+
+    @property
+    def stride(self) -> int:
+        """Pixels along a cell's side."""
+
+    @property
+    def halo(self) -> int:
+        """Pixels needed beyond the cells, on every side."""
+
+    def compute(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """Finite float32 features (size, rows / stride, cols / stride).
+
+        `values` (bands, rows + 2 halo, cols + 2 halo) is zero wherever `valid` is false, and
+        such pixels must not sway any cell. Rows and cols are multiples of `stride`. A cell is
+        the same in any block that starts on a multiple of `alignment(self)`.
+        """
+
+
+def alignment(features: DenseFeatures) -> int:
+    """An extractor that works in whole tiles gives their side, in pixels, as `tile`."""
+    return getattr(features, "tile", features.stride)
+
+
+def cell_means(planes: np.ndarray, stride: int) -> np.ndarray:
+    """Means of (..., rows, cols) over cells. Of a mask, that is the share of each it covers."""
+    rows = sum(planes[..., start::stride, :].astype(np.float32) for start in range(stride))
+    return sum(rows[..., start::stride] for start in range(stride)) / np.float32(stride**2)
+
+
+def describe_image(features: DenseFeatures, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """The cells of a whole image that has no halo; the last ones may reach beyond it."""
+    halo = features.halo
+    padding = [(halo, halo + -side % features.stride) for side in valid.shape]
+    return features.compute(np.pad(values * valid, [(0, 0), *padding]), np.pad(valid, padding))
+
+
+def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The arrays of one part of a model, named as the whole model stores them."""
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The reverse of `prefixed`."""
+    start = f"{prefix}/"
+    return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}
