@@ -55,7 +55,7 @@ class Imagery:
     def read(self, window: Window, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         """(3, rows, cols) values from 0 to 1, a plain colour where there is no data; the mask."""
         values, valid = self._open().read(window, self._indexes, shape, "cubic")
-        low, high, gamma = self._stretch
+        low, high, gamma = self.stretch
         values = np.clip((values - low) / (high - low), 0, 1)
         if gamma != 1:
             values **= gamma
@@ -76,7 +76,8 @@ class Imagery:
         return bool(self._open().read(window, self._indexes).valid[0, 0])
 
     @cached_property
-    def _stretch(self) -> tuple[np.ndarray, np.ndarray, float]:
+    def stretch(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """The values shown as black and as white, and the gamma between them."""
         if all(_is_display_ready(band) for band in self._bands):
             return np.zeros(1, np.float32), np.full(1, 255, np.float32), 1
         sample = self._sample()
