@@ -8,6 +8,7 @@ dependencies:
   - numpy
   - scipy
   - scikit-learn
+  - distributed
   - pytest
   - hypothesis
   - ruff

@@ -19,6 +19,7 @@ class ApplyClassifier(LandCoverAlgorithm):
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
         self.add_image()
         self.add_model_input()
+        self.add_scheduler()
         self.add_map_outputs(optional=False)
 
     def execute(self, call: Call) -> dict[str, Any]:
@@ -31,5 +32,6 @@ class ApplyClassifier(LandCoverAlgorithm):
             paths["OUTPUT"],
             paths["OUTPUT_CONFIDENCE"],
             call.progress,
+            scheduler=call.scheduler(),
         )
         return paths

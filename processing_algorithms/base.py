@@ -25,6 +25,7 @@ from qgis.core import (
     QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterNumber,
     QgsProcessingParameterRasterLayer,
+    QgsProcessingParameterString,
 )
 from qgis.PyQt.QtCore import QCoreApplication
 from qgis.PyQt.QtGui import QIcon
@@ -156,6 +157,15 @@ class Algorithm(QgsProcessingAlgorithm):
     def add_seed(self) -> None:
         help = "The same seed gives the same result."
         self.add_integer("SEED", "Random seed", 0, (0, 2**31 - 1), help, advanced=True)
+
+    def add_scheduler(self) -> None:
+        """SCHEDULER; `Call.scheduler` reads it."""
+        self.add(
+            QgsProcessingParameterString("SCHEDULER", tr("Dask scheduler"), optional=True),
+            "An address such as tcp://10.0.0.5:8786, to share the work among a cluster that you "
+            "trust. Its workers need the RS Learning library, and the image at the same path.",
+            advanced=True,
+        )
 
     def add_model_input(self) -> None:
         self.add(QgsProcessingParameterFile("MODEL", tr("Model"), fileFilter=MODEL_FILTER))

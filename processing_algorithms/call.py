@@ -79,6 +79,9 @@ class Call:
     def file(self, name: str) -> str:
         return self.algorithm.parameterAsFile(self.parameters, name, self.context)
 
+    def scheduler(self) -> str | None:
+        return self.text("SCHEDULER").strip() or None
+
     def raster_layer(self, name: str = "INPUT") -> QgsRasterLayer:
         layer = self.algorithm.parameterAsRasterLayer(self.parameters, name, self.context)
         if layer is None:

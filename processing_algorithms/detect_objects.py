@@ -39,6 +39,7 @@ class DetectObjects(DetectionAlgorithm):
         help = "In map units. Needed only if an image has no CRS and the pixel sizes differ."
         self.add_decimal("OBJECT_SIZE", "Typical object length", help, advanced=True)
         self.add_backbone_options()
+        self.add_scheduler()
         self.add_polygon_output("OUTPUT", "Objects")
         self.add(
             QgsProcessingParameterRasterDestination(
@@ -61,6 +62,7 @@ class DetectObjects(DetectionAlgorithm):
             min_score=call.number("MIN_SCORE"),
             box_shape=call.choice("BOX_SHAPE"),
             output_heatmap=heatmap,
+            scheduler=call.scheduler(),
             **self.search_area(call),
             **self.backbone_options(call),
         )

@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache
-from typing import Callable, TypeVar
+from functools import cache, partial
+from typing import Any, Callable, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -59,15 +59,24 @@ def map_in_order(
         progress.check()
         return function(item)
 
-    waiting: deque[Future[Result]] = deque()
     with single_threaded_blas(), ThreadPoolExecutor(progress.threads) as pool:
-        try:
-            for done in range(len(items)):
-                ahead = items[done + len(waiting) : done + 2 * progress.threads]
-                waiting.extend(pool.submit(run, item) for item in ahead)
-                result = waiting.popleft().result()
-                progress.advance((done + 1) / len(items))
-                yield result
-        finally:
-            for future in waiting:
-                future.cancel()
+        yield from in_order(partial(pool.submit, run), Future.result, items, progress)
+
+
+def in_order(
+    submit: Callable[[Item], Any],
+    wait: Callable[[Any], Result],
+    items: Sequence[Item],
+    progress: Progress,
+) -> Iterator[Result]:
+    """Keep two futures under way for each of `progress.threads`, and yield their results."""
+    waiting: deque[Any] = deque()
+    try:
+        for done in range(len(items)):
+            waiting.extend(map(submit, items[done + len(waiting) : done + 2 * progress.threads]))
+            result = wait(waiting.popleft())
+            progress.advance((done + 1) / len(items))
+            yield result
+    finally:
+        for future in waiting:
+            future.cancel()

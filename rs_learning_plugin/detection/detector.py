@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
-from ..progress import SILENT, Progress
+from ..progress import Progress
 from ..threads import map_in_order
 from .boxes import Boxes
 from .cells import Cells
@@ -21,7 +20,6 @@ from .shape import Shape, Surroundings
 
 MATCH_WEIGHT = 3.5  # log-odds per unit of template match
 BEST_MATCH = 1.2  # more says that the object is sharp, not that it is of the class
-BLOCK_TILES = 48
 _NOTHING = np.full(TILE**2, -20, np.float32)
 
 
@@ -41,23 +39,11 @@ class Detector:
     shape: Shape
     threshold: float  # the log-odds that are given the score 0.5
 
-    def scan(
-        self, scene: Scene, tiles: np.ndarray, min_score: float, progress: Progress = SILENT
-    ) -> Iterator[Found]:
-        """The objects whose peaks lie in some (row, col) tiles, a block at a time."""
-        blocks = np.unique(tiles // BLOCK_TILES, axis=0)
-        done = 0
-        for first in blocks * BLOCK_TILES:
-            own = ((tiles >= first) & (tiles < first + BLOCK_TILES)).all(axis=1)
-            # With the ring of tiles around a block, its peaks are those of the whole scene.
-            near = ((tiles >= first - 1) & (tiles <= first + BLOCK_TILES)).all(axis=1)
-            step = progress.part(done / len(tiles), (done + own.sum()) / len(tiles))
-            yield self._scan_block(scene, tiles[near], own[near], min_score, step)
-            done += own.sum()
-
-    def _scan_block(
+    def scan_block(
         self, scene: Scene, tiles: np.ndarray, own: np.ndarray, min_score: float, progress: Progress
     ) -> Found:
+        """The objects whose peaks lie in the `own` ones of some (row, col) tiles."""
+
         def score(tile: list[int]) -> tuple[np.ndarray, np.ndarray]:
             features = scene.features(tile[0], tile[1], self.screen)
             if features is None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Callable, TypeVar
 
+from ..cluster import map_on_cluster
 from ..progress import SILENT, Progress
 from ..threads import map_in_order
 from .grid import Window
@@ -21,13 +23,24 @@ def run_blocks(
     halo: int = 0,
     bands: Sequence[int] | None = None,
     progress: Progress = SILENT,
+    scheduler: str | None = None,
 ) -> Iterator[tuple[Window, Result]]:
     """Yield each window with `function` of its pixels, in order.
 
-    The function sees `halo` more pixels on every side; those off the raster are not valid.
+    The function sees `halo` more pixels on every side; those off the raster are not valid. With
+    the address of a Dask `scheduler`, its workers read and compute in place of local threads.
     """
-
-    def run(window: Window) -> tuple[Window, Result]:
-        return window, function(raster.read(window.padded(halo), bands))
-
+    run = partial(_run_block, raster, function, halo, bands)
+    if scheduler:
+        return map_on_cluster(scheduler, run, windows, progress)
     return map_in_order(run, windows, progress)
+
+
+def _run_block(
+    raster: Raster,
+    function: Callable[[Block], Result],
+    halo: int,
+    bands: Sequence[int] | None,
+    window: Window,
+) -> tuple[Window, Result]:
+    return window, function(raster.read(window.padded(halo), bands))

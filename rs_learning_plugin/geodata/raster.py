@@ -68,11 +68,12 @@ class Raster:
         self.path = os.fspath(path)
         self.name = Path(self.path).name
         self.nodata_ranges = tuple(nodata)
+        self._paths = [os.fspath(each) for each in (path, *more_bands)]
         # One handle for all threads, so that a strip or tile is decoded once.
         self._lock = threading.Lock()
         self._last_row = -1
         with gdal_errors(f"Cannot open the raster {self.path}"):
-            sources = [_open(os.fspath(each)) for each in (path, *more_bands)]
+            sources = [_open(each) for each in self._paths]
             self.files = [name for source in sources for name in _files_of(source)]
             self.grid = _grid_of(sources[0], crs)
             self.dataset = _stack(sources) if more_bands else sources[0]
@@ -91,6 +92,17 @@ class Raster:
     @classmethod
     def of(cls, source: RasterSource) -> Raster:
         return source if isinstance(source, Raster) else cls(source)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another machine opens the same files. It has a working folder of its own."""
+        paths = [
+            str(Path(each).absolute()) if Path(each).exists() else each for each in self._paths
+        ]
+        return _reopen, (paths, self.grid.crs, self.nodata_ranges, self._fingerprint())
+
+    def _fingerprint(self) -> tuple[object, ...]:
+        centre = Window(self.grid.height // 2, self.grid.width // 2, 1, 1).padded(8)
+        return self.grid, len(self.bands), self.read(centre).values.tobytes()
 
     def read(
         self,
@@ -183,6 +195,17 @@ class Raster:
 
 
 RasterSource = Union[Raster, str, "os.PathLike[str]"]
+
+
+def _reopen(
+    paths: list[str], crs: str, nodata: Sequence[tuple[float, float]], fingerprint: object
+) -> Raster:
+    raster = Raster(paths[0], more_bands=paths[1:], crs=crs, nodata=nodata)
+    if raster._fingerprint() != fingerprint:
+        raise UserError(
+            f"{paths[0]} is another raster here than on the computer that sent the job."
+        )
+    return raster
 
 
 def _open(path: str) -> gdal.Dataset:

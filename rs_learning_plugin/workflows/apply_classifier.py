@@ -45,8 +45,13 @@ def apply_classifier(
     output: PathLike | None,
     confidence: PathLike | None = None,
     progress: Progress = SILENT,
+    *,
+    scheduler: str | None = None,
 ) -> None:
-    """Write the map, and the estimated chance that each pixel's class is right, as GeoTIFFs."""
+    """Write the map, and the estimated chance that each pixel's class is right, as GeoTIFFs.
+
+    `scheduler` is the address of a Dask scheduler whose workers are to compute the blocks.
+    """
     raster = Raster.of(image)
     model_file = None if isinstance(model, ClassifierModel) else model
     check_map_outputs(output, confidence, None, [*raster.files, model_file])
@@ -62,7 +67,8 @@ def apply_classifier(
         if confidence:
             writer = stack.enter_context(write_raster(confidence, grid, np.float32, NO_CONFIDENCE))
         any_data = False
-        for window, result in predict(raster, model, grid.window, bool(confidence), progress):
+        blocks = predict(raster, model, grid.window, bool(confidence), progress, None, scheduler)
+        for window, result in blocks:
             any_data = any_data or bool(result.positions.min() < len(model.legend))
             if output:
                 write_map(window, result.positions)
@@ -109,6 +115,7 @@ def predict(
     with_confidence: bool = False,
     progress: Progress = SILENT,
     block_size: int | None = None,
+    scheduler: str | None = None,
 ) -> Iterator[tuple[Window, Prediction]]:
     """Classify a window of the raster, block by block."""
     classifier = model.classifier
@@ -126,6 +133,7 @@ def predict(
         halo=classifier.halo,
         bands=model.bands,
         progress=replace(progress, threads=threads),
+        scheduler=scheduler,
     )
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..detection.boxes import Boxes, corners_of, join_boxes, without_duplicates
+from ..detection.scanning import scan
 from ..errors import UserError
 from ..geodata.legend import Legend
 from ..geodata.outputs import PathLike, check_outputs
@@ -54,12 +55,13 @@ def detect_objects(
     object_size: float | None = None,
     bands: Sequence[int] = (),
     backbone: BackboneSource | None = None,
+    scheduler: str | None = None,
     progress: Progress = SILENT,
 ) -> Detections:
     """The objects whose centres are in `extent` and in the polygons of `area`.
 
     `object_size`, in map units, is needed only where the pixel size cannot be compared with the
-    training image's.
+    training image's. `scheduler` is the address of a Dask scheduler whose workers are to search.
     """
     min_score = DEFAULT_MIN_SCORE if min_score is None else min_score
     if not 0 <= min_score <= 1:
@@ -87,11 +89,11 @@ def detect_objects(
         for number, (part, scene) in enumerate(zip(parts, scenes)):
             step = progress.part(number / len(scenes), (number + 1) / len(scenes))
             tiles = search.tiles(scene, part.detector.length)
-            if len(tiles) > _MANY_TILES:
+            if len(tiles) > _MANY_TILES and not scheduler:
                 step.info(
                     f"Searching {len(tiles):,} tiles; a laptop takes about a minute for 1,000."
                 )
-            for block in part.detector.scan(scene, tiles, min_score, step):
+            for block in scan(part.detector, scene, tiles, min_score, step, scheduler):
                 saw_data |= bool(block.cells.valid.any())
                 boxes = block.boxes.scaled(scene.cell_pixels)
                 found.append(boxes._replace(classes=boxes.classes + part.position))

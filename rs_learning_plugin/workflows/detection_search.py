@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -96,7 +97,7 @@ def image_for(source: RasterSource, model: DetectorModel | None, bands: Sequence
     raster = Raster.of(source)
     if not bands and model is not None and model.band_count == len(raster.bands):
         bands = model.bands
-    return Imagery(lambda: raster, bands)
+    return Imagery(partial(Raster.of, raster), bands)
 
 
 def model_scale(
