@@ -6,7 +6,7 @@ from qgis.core import QgsProcessingParameterRasterLayer
 
 from ..rs_learning_plugin.active.strategies import ADAPTATIONS
 from ..rs_learning_plugin.styles import style_samples
-from .base import tr
+from .base import POINTS, tr
 from .land_cover import LandCoverAlgorithm
 
 if TYPE_CHECKING:
@@ -36,10 +36,8 @@ class AdaptClassifier(LandCoverAlgorithm):
         self.add_features()
         self.add_seed()
         self.add_training_outputs()
-        self.add_point_output("OUTPUT_SAMPLES", "Samples to label", optional=True)
-        self.add_point_output(
-            "OUTPUT_DROPPED", "Dropped source samples", optional=True, by_default=False
-        )
+        self.add_sink("OUTPUT_SAMPLES", "Samples to label", POINTS, optional=True, by_default=True)
+        self.add_sink("OUTPUT_DROPPED", "Dropped source samples", POINTS, optional=True)
 
     def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.adapt_classifier import adapt_classifier

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from qgis.core import QgsProcessingOutputNumber, QgsProcessingParameterRasterLayer
 
-from .base import ACCURACY, tr
+from .base import ACCURACY, TABLE, tr
 from .land_cover import LandCoverAlgorithm
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class AssessAccuracy(LandCoverAlgorithm):
         self.add_labels("REFERENCE", "Reference labels", "A labelled validation sample.")
         self.add_class_field("REFERENCE", "'class'")
         self.add_report_output()
-        self.add_table_output("Figures per class")
+        self.add_sink("OUTPUT_TABLE", "Figures per class", TABLE, optional=True)
         for name, title in (
             ("OVERALL_ACCURACY", "Overall accuracy, 0 to 1"),
             ("OVERALL_ACCURACY_CI", "Half its 95% interval"),

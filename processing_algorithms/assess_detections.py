@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 from qgis.core import QgsProcessingOutputNumber
 
 from ..rs_learning_plugin.detection_styles import style_outcomes
-from .base import ACCURACY, tr
-from .detection import ANY_GEOMETRY, POLYGONS, DetectionAlgorithm
+from .base import ACCURACY, ANY_GEOMETRY, POLYGONS, tr
+from .detection import DetectionAlgorithm
 
 if TYPE_CHECKING:
     from .call import Call
@@ -35,19 +35,19 @@ class AssessDetections(DetectionAlgorithm):
         detections. For the whole curve, detect with a least score of 0.01."""
 
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
-        self.add_features("INPUT", "Detections", POLYGONS, "", optional=False)
+        self.add_source("INPUT", "Detections", POLYGONS, "", optional=False)
         help = "A box is hit by enough overlap; a point, by a detection that holds it."
-        self.add_features("REFERENCE", "Reference boxes or points", ANY_GEOMETRY, help, False)
+        self.add_source("REFERENCE", "Reference boxes or points", ANY_GEOMETRY, help, False)
         help = "Leave it out to ignore classes."
         self.add_field("CLASS_FIELD", "Class field of the reference", "REFERENCE", help)
         help = "Objects whose centres are elsewhere are left out."
-        self.add_features("AREA", "Polygons where the reference is complete", POLYGONS, help)
+        self.add_source("AREA", "Polygons where the reference is complete", POLYGONS, help)
         help = "For all figures but average precision, which uses every detection."
         self.add_decimal("MIN_SCORE", "Least score", help, 0.5, most=1)
         help = "Intersection over union."
         self.add_decimal("MIN_IOU", "Least overlap", help, 0.5, most=1, advanced=True)
         self.add_report_output()
-        self.add_polygon_output("OUTPUT_OUTCOMES", "Hits, misses and false alarms", optional=True)
+        self.add_sink("OUTPUT_OUTCOMES", "Hits, misses and false alarms", POLYGONS, optional=True)
         for name, title in _NUMBERS.items():
             self.addOutput(QgsProcessingOutputNumber(name, tr(title)))
 

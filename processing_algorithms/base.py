@@ -20,6 +20,8 @@ from qgis.core import (
     QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
     QgsProcessingParameterFeatureSink,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
     QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
     QgsProcessingParameterMultipleLayers,
@@ -27,10 +29,10 @@ from qgis.core import (
     QgsProcessingParameterRasterLayer,
     QgsProcessingParameterString,
 )
-from qgis.PyQt.QtCore import QCoreApplication
 from qgis.PyQt.QtGui import QIcon
 
 from ..rs_learning_plugin.errors import Cancelled, UserError
+from ..rs_learning_plugin.translation import tr
 
 if TYPE_CHECKING:
     from .call import Call
@@ -40,10 +42,10 @@ MODEL_FILTER = "RS Learning models (*.rslm)"
 LAND_COVER = ("landcover", "Land cover")
 DETECTION = ("detection", "Object detection")
 ACCURACY = ("accuracy", "Accuracy")
-
-
-def tr(text: str) -> str:
-    return QCoreApplication.translate("@default", text)  # where pylupdate files a bare tr()
+POINTS = QgsProcessing.SourceType.TypeVectorPoint
+POLYGONS = QgsProcessing.SourceType.TypeVectorPolygon
+ANY_GEOMETRY = QgsProcessing.SourceType.TypeVectorAnyGeometry
+TABLE = QgsProcessing.SourceType.TypeVector
 
 
 class Algorithm(QgsProcessingAlgorithm):
@@ -154,6 +156,50 @@ class Algorithm(QgsProcessingAlgorithm):
         )
         self.add(parameter, help, advanced)
 
+    def add_source(
+        self,
+        name: str,
+        title: str,
+        kind: QgsProcessing.SourceType,
+        help: str = "",
+        optional: bool = True,
+        advanced: bool = False,
+    ) -> None:
+        source = QgsProcessingParameterFeatureSource(name, tr(title), [kind], optional=optional)
+        self.add(source, help, advanced)
+
+    def add_field(
+        self, name: str, title: str, parent: str, help: str, optional: bool = True
+    ) -> None:
+        self.add(
+            QgsProcessingParameterField(name, tr(title), None, parent, optional=optional), help
+        )
+
+    def add_decimal(
+        self,
+        name: str,
+        title: str,
+        help: str,
+        default: float | None = None,
+        most: float = 1e9,
+        advanced: bool = False,
+    ) -> None:
+        kind = QgsProcessingParameterNumber.Type.Double
+        number = QgsProcessingParameterNumber(
+            name, tr(title), kind, default, default is None, 0, most
+        )
+        self.add(number, help, advanced)
+
+    def add_backbone_folder(self) -> None:
+        """BACKBONE; `Call.backbone` reads it."""
+        folder = QgsProcessingParameterFile.Behavior.Folder
+        self.add(
+            QgsProcessingParameterFile("BACKBONE", tr("Backbone folder"), folder, optional=True),
+            "For computers without internet: a folder that holds model.safetensors of "
+            "facebook/dinov2-small. By default it is downloaded once (88 MB).",
+            advanced=True,
+        )
+
     def add_seed(self) -> None:
         help = "The same seed gives the same result."
         self.add_integer("SEED", "Random seed", 0, (0, 2**31 - 1), help, advanced=True)
@@ -181,15 +227,19 @@ class Algorithm(QgsProcessingAlgorithm):
             )
         )
 
-    def add_table_output(self, title: str) -> None:
+    def add_sink(
+        self,
+        name: str,
+        title: str,
+        kind: QgsProcessing.SourceType,
+        help: str = "",
+        optional: bool = False,
+        by_default: bool = False,
+    ) -> None:
+        """An optional output is skipped unless the user names it, or it is made `by_default`."""
+        created = by_default or not optional
         self.add(
-            QgsProcessingParameterFeatureSink(
-                "OUTPUT_TABLE",
-                tr(title),
-                QgsProcessing.SourceType.TypeVector,
-                optional=True,
-                createByDefault=False,
-            )
+            QgsProcessingParameterFeatureSink(name, tr(title), kind, None, optional, created), help
         )
 
     def add_report_output(self, name: str = "OUTPUT") -> None:

@@ -25,12 +25,14 @@ from qgis.core import (
 )
 
 from ..rs_learning_plugin import qgis_layers
+from ..rs_learning_plugin.backbone_download import download_with_qgis
 from ..rs_learning_plugin.errors import UserError
 from ..rs_learning_plugin.geodata.legend import ClassStyle
 from ..rs_learning_plugin.geodata.outputs import check_outputs, staged
 from ..rs_learning_plugin.geodata.raster import Raster
 from ..rs_learning_plugin.geodata.vectors import Layer
 from ..rs_learning_plugin.progress import SILENT, Progress
+from ..rs_learning_plugin.workflows.backbone_files import BackboneSource
 from .destinations import Place, fit_to_format
 
 
@@ -78,6 +80,9 @@ class Call:
 
     def file(self, name: str) -> str:
         return self.algorithm.parameterAsFile(self.parameters, name, self.context)
+
+    def backbone(self) -> BackboneSource:
+        return BackboneSource(self.file("BACKBONE") or None, download_with_qgis)
 
     def scheduler(self) -> str | None:
         return self.text("SCHEDULER").strip() or None

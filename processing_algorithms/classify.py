@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from .base import POINTS
 from .land_cover import LandCoverAlgorithm
 
 if TYPE_CHECKING:
@@ -25,12 +26,12 @@ class Classify(LandCoverAlgorithm):
         self.add_features()
         self.add_seed()
         self.add_training_outputs()
-        self.add_point_output(
+        self.add_sink(
             "OUTPUT_PSEUDO_LABELS",
             "Pseudo-labels",
+            POINTS,
             "The pixels that a semisupervised method labelled itself, and in which round.",
             optional=True,
-            by_default=False,
         )
 
     def execute(self, call: Call) -> dict[str, Any]:

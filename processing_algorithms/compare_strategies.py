@@ -6,7 +6,7 @@ from qgis.core import QgsProcessingParameterEnum
 
 from ..rs_learning_plugin.active.strategies import COMPARED_STRATEGIES, STRATEGIES
 from ..rs_learning_plugin.classification.methods import SUGGESTING_METHOD
-from .base import tr
+from .base import TABLE, tr
 from .land_cover import LandCoverAlgorithm, describe_rows
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class CompareStrategies(LandCoverAlgorithm):
         self.add_features()
         self.add_seed()
         self.add_report_output()
-        self.add_table_output("Learning curves")
+        self.add_sink("OUTPUT_TABLE", "Learning curves", TABLE, optional=True)
 
     def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.compare_strategies import compare_strategies

@@ -10,7 +10,7 @@ from qgis.core import (
 )
 
 from ..rs_learning_plugin.detection_styles import style_boxes, style_heatmap
-from .base import tr
+from .base import POLYGONS, tr
 from .detection import DetectionAlgorithm
 
 if TYPE_CHECKING:
@@ -40,13 +40,13 @@ class DetectObjects(DetectionAlgorithm):
         self.add_decimal("OBJECT_SIZE", "Typical object length", help, advanced=True)
         self.add_backbone_options()
         self.add_scheduler()
-        self.add_polygon_output("OUTPUT", "Objects")
+        self.add_sink("OUTPUT", "Objects", POLYGONS)
         self.add(
             QgsProcessingParameterRasterDestination(
                 "OUTPUT_HEATMAP", tr("Heatmap"), optional=True, createByDefault=False
             )
         )
-        self.add_polygon_output("OUTPUT_COUNTS", "Counts by polygon", optional=True)
+        self.add_sink("OUTPUT_COUNTS", "Counts by polygon", POLYGONS, optional=True)
         self.addOutput(QgsProcessingOutputNumber("COUNT", tr("Number of objects")))
 
     def execute(self, call: Call) -> dict[str, Any]:

@@ -5,11 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
-    QgsProcessing,
     QgsProcessingParameterBoolean,
-    QgsProcessingParameterFeatureSink,
-    QgsProcessingParameterFeatureSource,
-    QgsProcessingParameterField,
     QgsProcessingParameterRasterDestination,
     QgsProcessingParameterRasterLayer,
 )
@@ -19,7 +15,7 @@ from ..rs_learning_plugin.classification.methods import METHODS
 from ..rs_learning_plugin.errors import UserError
 from ..rs_learning_plugin.features.recipe import FEATURE_SETS
 from ..rs_learning_plugin.styles import style_confidence
-from .base import LAND_COVER, Algorithm, tr
+from .base import ANY_GEOMETRY, LAND_COVER, POLYGONS, Algorithm, tr
 
 if TYPE_CHECKING:
     from .call import Call
@@ -35,24 +31,18 @@ class LandCoverAlgorithm(Algorithm):
     def add_labels(
         self, name: str = "LABELS", title: str = "Labels", help: str = "", optional: bool = False
     ) -> None:
-        kinds = [QgsProcessing.SourceType.TypeVectorAnyGeometry]
-        self.add(
-            QgsProcessingParameterFeatureSource(name, tr(title), kinds, optional=optional),
-            help or "Points, lines or polygons. A point overrules the polygon beneath it.",
-        )
+        help = help or "Points, lines or polygons. A point overrules the polygon beneath it."
+        self.add_source(name, title, ANY_GEOMETRY, help, optional)
 
     def add_class_field(
         self, parent: str = "LABELS", fallback: str = "", name: str = "CLASS_FIELD"
     ) -> None:
         """The field is optional if `fallback` says which one is used without it."""
-        title = tr("Class field" if name == "CLASS_FIELD" else "Source class field")
-        self.add(
-            QgsProcessingParameterField(
-                name, title, parentLayerParameterName=parent, optional=bool(fallback)
-            ),
-            "Whole numbers, which the map keeps, or names."
-            + (f" If left out, the field named {fallback}." if fallback else ""),
-        )
+        title = "Class field" if name == "CLASS_FIELD" else "Source class field"
+        help = "Whole numbers, which the map keeps, or names."
+        if fallback:
+            help += f" If left out, the field named {fallback}."
+        self.add_field(name, title, parent, help, optional=bool(fallback))
 
     def add_features(self) -> None:
         help = (
@@ -78,30 +68,11 @@ class LandCoverAlgorithm(Algorithm):
         self.add_integer("COUNT", "Number of samples", 10, (1, 500), "Small batches learn faster.")
 
     def add_region(self) -> None:
-        self.add(
-            QgsProcessingParameterFeatureSource(
-                "AREA", tr("Area"), [QgsProcessing.SourceType.TypeVectorPolygon], optional=True
-            ),
-            "Suggest only inside these polygons.",
-        )
+        self.add_source("AREA", "Area", POLYGONS, "Suggest only inside these polygons.")
         self.add(
             QgsProcessingParameterRasterLayer("MASK", tr("Mask"), optional=True),
             "Suggest only where this raster is not zero.",
             advanced=True,
-        )
-
-    def add_point_output(
-        self, name: str, title: str, help: str = "", optional: bool = False, by_default: bool = True
-    ) -> None:
-        self.add(
-            QgsProcessingParameterFeatureSink(
-                name,
-                tr(title),
-                QgsProcessing.SourceType.TypeVectorPoint,
-                optional=optional,
-                createByDefault=by_default,
-            ),
-            help,
         )
 
     def add_map_outputs(self, optional: bool) -> None:

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from qgis.core import QgsProcessingParameterField, QgsProcessingParameterString
+from qgis.core import QgsProcessingParameterString
 
 from ..rs_learning_plugin.classification.methods import ONE_CLASS_METHODS
 from .base import tr
@@ -24,12 +24,8 @@ class MapOneClass(LandCoverAlgorithm):
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
         self.add_image()
         self.add_labels(title="Examples of the class", help="Points, lines or polygons.")
-        self.add(
-            QgsProcessingParameterField(
-                "CLASS_FIELD", tr("Class field"), parentLayerParameterName="LABELS", optional=True
-            ),
-            "Needed only if the layer holds other classes too.",
-        )
+        help = "Needed only if the layer holds other classes too."
+        self.add_field("CLASS_FIELD", "Class field", "LABELS", help)
         self.add(
             QgsProcessingParameterString("CLASS_VALUE", tr("Class to map"), optional=True),
             "Its value in the class field.",

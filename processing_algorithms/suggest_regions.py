@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 from qgis.core import QgsProcessingParameterFile, QgsProcessingParameterRasterLayer
 
 from ..rs_learning_plugin.detection_styles import style_regions
-from .base import MODEL_FILTER, tr
-from .detection import ANY_GEOMETRY, POLYGONS, DetectionAlgorithm
+from .base import ANY_GEOMETRY, MODEL_FILTER, POLYGONS, tr
+from .detection import DetectionAlgorithm
 
 if TYPE_CHECKING:
     from .call import Call
@@ -28,14 +28,14 @@ class SuggestRegions(DetectionAlgorithm):
             QgsProcessingParameterFile("MODEL", tr("Model"), fileFilter=MODEL_FILTER, optional=True)
         )
         help = "Nothing is suggested on these."
-        self.add_features("POINTS", "Points so far", ANY_GEOMETRY, help)
-        self.add_features("REGIONS", "Regions so far", POLYGONS, help)
+        self.add_source("POINTS", "Points so far", ANY_GEOMETRY, help)
+        self.add_source("REGIONS", "Regions so far", POLYGONS, help)
         self.add_integer("COUNT", "Number of regions", 12, (1, 1000))
         self.add_search_area()
         help = "In map units. A model knows its own."
         self.add_decimal("OBJECT_SIZE", "Typical object length", help)
         self.add_backbone_options()
-        self.add_polygon_output("OUTPUT", "Suggested regions")
+        self.add_sink("OUTPUT", "Suggested regions", POLYGONS)
 
     def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.suggest_regions import suggest_regions

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..rs_learning_plugin.classification.methods import SUGGESTING_METHOD
 from ..rs_learning_plugin.styles import style_samples
+from .base import POINTS
 from .land_cover import LandCoverAlgorithm
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class SuggestSamples(LandCoverAlgorithm):
         self.add_method(default=SUGGESTING_METHOD)
         self.add_features()
         self.add_seed()
-        self.add_point_output("OUTPUT", "Samples to label")
+        self.add_sink("OUTPUT", "Samples to label", POINTS)
 
     def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.suggest_samples import CLASS_FIELD, suggest_samples

@@ -14,8 +14,8 @@ from qgis.core import (
 )
 
 from ..rs_learning_plugin.detection.methods import METHODS
-from .base import tr
-from .detection import ANY_GEOMETRY, POLYGONS, DetectionAlgorithm
+from .base import ANY_GEOMETRY, POLYGONS, tr
+from .detection import DetectionAlgorithm
 
 if TYPE_CHECKING:
     from .call import Call
@@ -41,9 +41,9 @@ class TrainDetector(DetectionAlgorithm):
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
         self.add(QgsProcessingParameterRasterLayer("INPUT", tr("Image"), optional=True))
         help = "Each point or line marks one object."
-        self.add_features("POINTS", "Points or scribbles on objects", ANY_GEOMETRY, help)
+        self.add_source("POINTS", "Points or scribbles on objects", ANY_GEOMETRY, help)
         help = "An object is in a region if its centre is."
-        self.add_features("REGIONS", "Regions", POLYGONS, help)
+        self.add_source("REGIONS", "Regions", POLYGONS, help)
         help = "Yes or no, true or false, 1 or 0. Regions where it is empty are left out."
         self.add_field("PRESENCE_FIELD", "Yes/no field of the regions", "REGIONS", help)
         self.add_field("COUNT_FIELD", "Count field of the regions", "REGIONS", "")
@@ -63,7 +63,7 @@ class TrainDetector(DetectionAlgorithm):
         help = "In the image's map units. It is estimated if left out."
         self.add_decimal("OBJECT_SIZE", "Typical object length", help)
         help = "Boxes or points that mark things wrongly detected."
-        self.add_features("REJECTED", "False alarms", ANY_GEOMETRY, help, advanced=True)
+        self.add_source("REJECTED", "False alarms", ANY_GEOMETRY, help, advanced=True)
         self.add(
             QgsProcessingParameterMultipleLayers(
                 "MORE_IMAGES", tr("More images"), QgsProcessing.SourceType.TypeRaster, optional=True

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from qgis.core import QgsProcessingParameterRasterLayer
 
 from ..rs_learning_plugin.styles import style_samples
-from .base import ACCURACY, tr
+from .base import ACCURACY, POINTS, tr
 from .land_cover import LandCoverAlgorithm
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class ValidationSample(LandCoverAlgorithm):
         help = "Small classes get this many, as far as the total allows. The rest go by area."
         self.add_integer("MIN_PER_CLASS", "Least samples a class", 30, (0, 100_000), help, True)
         self.add_seed()
-        self.add_point_output("OUTPUT", "Validation sample")
+        self.add_sink("OUTPUT", "Validation sample", POINTS)
 
     def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.validation_sample import validation_sample

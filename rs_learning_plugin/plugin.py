@@ -16,8 +16,9 @@ from qgis.PyQt.QtWidgets import QAction
 from ..processing_algorithms.base import ICON
 from ..processing_algorithms.provider import Provider
 from .dock import state
-from .dock.messages import Messages, tr
+from .dock.messages import Messages
 from .errors import UserError
+from .translation import tr
 
 if TYPE_CHECKING:
     from .dock.dock import RsLearningDock

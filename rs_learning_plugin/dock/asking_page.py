@@ -9,10 +9,10 @@ from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QWidget
 
 from ..qgis_layers import to_raster
+from ..translation import tr
 from . import keys
 from .close_up import CloseUp
 from .desk import Desk
-from .messages import tr
 from .questions import PICKED, Question, Questions
 from .widgets import button, row, text_label
 

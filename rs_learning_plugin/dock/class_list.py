@@ -13,9 +13,10 @@ from qgis.PyQt.QtCore import QRect, Qt, pyqtSignal
 from qgis.PyQt.QtGui import QColor, QPainter, QPaintEvent
 from qgis.PyQt.QtWidgets import QLineEdit, QMenu, QPushButton, QSizePolicy, QToolButton, QWidget
 
+from ..translation import tr
 from .classes import Classes, LabelClass
 from .keys import CLASS_KEYS
-from .messages import Messages, tr
+from .messages import Messages
 from .widgets import column, row, tip
 
 

@@ -25,9 +25,9 @@ from qgis.PyQt.QtGui import QColor
 from ..errors import UserError
 from ..geodata.legend import ClassKey, ClassStyle, Legend, class_key, default_colour
 from ..qgis_layers import class_styles, plain
+from ..translation import tr
 from .label_files import OWN
 from .label_store import LabelStore
-from .messages import tr
 
 # A copy of the classes on the layer, for when its style is of another kind.
 _KEPT = "rs_learning/classes/"

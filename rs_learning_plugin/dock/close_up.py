@@ -18,8 +18,8 @@ from qgis.PyQt.QtGui import (
 )
 from qgis.PyQt.QtWidgets import QSizePolicy, QWidget
 
+from ..translation import tr
 from .map_view import OUTLINE, square_around
-from .messages import tr
 from .widgets import tip
 
 _PIXELS = 21

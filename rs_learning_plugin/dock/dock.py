@@ -11,6 +11,7 @@ from qgis.PyQt.QtCore import Qt, QTimer
 from qgis.PyQt.QtWidgets import QApplication, QFrame, QProgressBar, QScrollArea, QTabWidget, QWidget
 
 from ..errors import UserError
+from ..translation import tr
 from . import state
 from .asking_page import AskingPage
 from .desk import Desk
@@ -21,7 +22,7 @@ from .label_store import LabelStore
 from .lane import Lane, load_libraries
 from .live_layers import remove_live_layers
 from .map_view import MapView
-from .messages import Messages, tr
+from .messages import Messages
 from .object_labels import ObjectLabels
 from .objects_finish_page import ObjectsFinishPage
 from .objects_page import ObjectsPage

@@ -13,11 +13,11 @@ from qgis.PyQt.QtWidgets import QCheckBox, QWidget
 
 from ..errors import UserError
 from ..styles import style_confidence
+from ..translation import tr
 from .classes import Classes
 from .desk import Desk
 from .label_files import add_above, beside, unused
 from .label_store import LabelStore
-from .messages import tr
 from .runner import Results
 from .trainer import method_of
 from .widgets import button, file_chooser, fill_page, text_label, titled

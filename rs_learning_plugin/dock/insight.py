@@ -7,9 +7,9 @@ from typing import Callable
 import numpy as np
 from qgis.PyQt.QtWidgets import QWidget
 
+from ..translation import tr
 from ..workflows.map_change import STEP, Curve, has_settled
 from .charts import Chart, Line
-from .messages import tr
 from .widgets import button, column, text_label
 
 

@@ -21,8 +21,8 @@ from qgis.PyQt.QtCore import QStandardPaths
 from ..errors import UserError
 from ..geodata.outputs import staged
 from ..geodata.vectors import Layer, write_layer
+from ..translation import tr
 from ..workflows.validation_sample import STRATUM, STRATUM_AREA
-from .messages import tr
 
 # Marks a layer whose file the dock made, and in which it may therefore save the style.
 OWN = "rs_learning/own"

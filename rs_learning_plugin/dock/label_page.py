@@ -10,6 +10,7 @@ from qgis.PyQt.QtCore import Qt
 
 from ..errors import UserError
 from ..geodata.legend import class_key
+from ..translation import tr
 from . import keys
 from .charts import Line
 from .classes import Classes
@@ -18,7 +19,6 @@ from .insight import Insight
 from .label_store import LabelStore
 from .live_layers import PREDICTION, UNCERTAINTY, LiveLayers
 from .map_view import pixel_at
-from .messages import tr
 from .pixel_page import PixelPage
 from .questions import (
     DOUBTED,

@@ -27,8 +27,8 @@ from ..errors import UserError
 from ..geodata.legend import ClassKey, class_key
 from ..geodata.vectors import Layer
 from ..qgis_layers import plain, to_layer
+from ..translation import tr
 from .label_files import is_scratch
-from .messages import tr
 
 _ABLE = QgsVectorDataProvider.Capability
 _PAUSE_MS = 200

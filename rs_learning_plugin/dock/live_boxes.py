@@ -14,12 +14,12 @@ from ..detection_styles import style_boxes
 from ..geodata.vectors import Layer
 from ..progress import SILENT, Progress
 from ..qgis_layers import qgis_features, to_raster
+from ..translation import tr
 from .desk import Desk
 from .label_files import add_on_top
 from .lane import Lane, Step
 from .live_layers import LIVE
 from .map_view import window_outline
-from .messages import tr
 from .object_labels import ObjectLabels
 
 if TYPE_CHECKING:

@@ -27,11 +27,11 @@ from ..geodata.gdal_errors import gdal_errors
 from ..geodata.grid import Grid, Window
 from ..progress import Progress
 from ..qgis_layers import to_raster
+from ..translation import tr
 from .classes import Classes
 from .desk import Desk
 from .label_files import add_above
 from .lane import Lane, Step
-from .messages import tr
 from .widgets import column, row, text_label
 
 if TYPE_CHECKING:

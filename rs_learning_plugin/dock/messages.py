@@ -8,14 +8,8 @@ from contextlib import contextmanager
 
 from qgis.core import Qgis
 from qgis.gui import QgisInterface
-from qgis.PyQt.QtCore import QCoreApplication
 
 from ..errors import UserError
-
-
-def tr(text: str) -> str:
-    # The context under which pylupdate files the strings of a plain function.
-    return QCoreApplication.translate("@default", text)
 
 
 class Messages:

@@ -10,10 +10,10 @@ from qgis.core import QgsRasterLayer
 from qgis.PyQt.QtWidgets import QWidget
 
 from ..detection_styles import style_boxes
+from ..translation import tr
 from .desk import Desk
 from .finish_page import history_note, new_file
 from .label_files import add_on_top, beside, open_layer
-from .messages import tr
 from .object_labels import ObjectLabels
 from .runner import Results
 from .widgets import button, file_chooser, fill_page, text_label, titled

@@ -14,12 +14,12 @@ from qgis.PyQt.QtCore import Qt
 from ..geodata.vectors import Layer
 from ..progress import Progress
 from ..qgis_layers import qgis_features
+from ..translation import tr
 from .asking_page import AskingPage
 from .desk import Desk
 from .lane import Lane, Step
 from .live_boxes import LiveBoxes, backbone
 from .map_view import pixel_at
-from .messages import tr
 from .object_labels import COUNT, NO, YES, ObjectLabels
 from .questions import BOX, PICKED, SUGGESTED, Question, feature_question
 from .widgets import LaneBar, button, column, fill_page, row, text_label, titled

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from ..errors import UserError
 from ..qgis_layers import plain, to_raster
+from ..translation import tr
 from .classes import classes_of
 from .desk import Desk
 from .label_store import reader_of
-from .messages import tr
 
 
 class OtherImage:

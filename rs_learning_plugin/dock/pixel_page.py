@@ -10,13 +10,13 @@ import numpy as np
 from qgis.core import QgsRasterLayer
 
 from ..progress import Progress
+from ..translation import tr
 from .asking_page import AskingPage
 from .charts import Chart, Line
 from .class_list import ClassList
 from .classes import Classes
 from .desk import Desk
 from .lane import Lane, Step
-from .messages import tr
 from .widgets import row
 
 if TYPE_CHECKING:

@@ -16,7 +16,8 @@ from qgis.gui import QgsGui
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 
-from .messages import Messages, tr
+from ..translation import tr
+from .messages import Messages
 
 Results = dict[str, Any]
 

@@ -14,12 +14,12 @@ from qgis.PyQt.QtWidgets import QCheckBox, QComboBox, QRadioButton, QSpinBox, QW
 from ..active.strategies import STRATEGIES
 from ..errors import UserError
 from ..qgis_layers import raster_path
+from ..translation import tr
 from . import label_files
 from .desk import Desk
 from .label_choice import LabelChoice
 from .label_store import is_writable, open_for_writing
 from .live_layers import LIVE
-from .messages import tr
 from .state import LAND_COVER, OBJECTS
 from .trainer import method_of, methods_for, strategy_of
 from .widgets import (

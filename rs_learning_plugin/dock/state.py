@@ -9,7 +9,7 @@ from typing import Any
 from qgis.core import QgsProject
 
 from ..errors import UserError
-from .messages import tr
+from ..translation import tr
 
 VERSION = 1
 LAND_COVER, OBJECTS = "landcover", "objects"

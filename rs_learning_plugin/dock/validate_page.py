@@ -14,6 +14,7 @@ from qgis.PyQt.QtWidgets import QSpinBox, QWidget
 
 from ..errors import UserError
 from ..geodata.legend import class_key
+from ..translation import tr
 from .classes import Classes, show_classes
 from .desk import Desk
 from .finish_page import FinishPage
@@ -21,7 +22,6 @@ from .label_files import add_on_top, beside, is_validation_sample, open_layer
 from .label_page import LabelPage
 from .label_store import LabelStore, is_writable
 from .live_layers import LIVE
-from .messages import tr
 from .pixel_page import PixelPage
 from .questions import SUGGESTED, feature_question
 from .runner import Results
