@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy.special import expit
 
+from ..networks.layers import Dense, Relu, Sequential
+from ..networks.losses import binary_cross_entropy
+from ..networks.training import gradients_of, train
 from ..progress import SILENT, Progress
 
 _BATCH = 192
@@ -24,11 +27,15 @@ class Head:
     biases: np.ndarray  # (units,)
     outputs: np.ndarray  # (units,)
 
+    @property
+    def network(self) -> Sequential:
+        """On the same arrays, so that training it trains the head."""
+        return Sequential(
+            Dense(self.weights, self.biases), Relu(linear=1), Dense(self.outputs[:, None], None)
+        )
+
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        hidden = features.astype(np.float32, copy=False) @ self.weights
-        hidden += self.biases
-        np.maximum(hidden[:, 1:], 0, out=hidden[:, 1:])
-        return hidden @ self.outputs
+        return self.network(features.astype(np.float32, copy=False))[:, 0]
 
     def after(self, mean: np.ndarray, projection: np.ndarray) -> Head:
         """The same head for features that are not yet centred and projected."""
@@ -53,17 +60,6 @@ def average_head(heads: list[Head]) -> Head:
     )
 
 
-def gradients(head: Head, features: np.ndarray, targets: np.ndarray) -> list[np.ndarray]:
-    """Of the mean cross-entropy, for the weights, biases and outputs."""
-    hidden = features @ head.weights + head.biases
-    active = hidden > 0
-    active[:, 0] = True
-    hidden *= active
-    error = (expit(hidden @ head.outputs) - targets) / len(targets)
-    back = np.outer(error, head.outputs) * active
-    return [features.T @ back, back.sum(axis=0), error @ hidden]
-
-
 def train_head(
     head: Head,
     features: np.ndarray,
@@ -75,23 +71,18 @@ def train_head(
 ) -> Head:
     """Train `head` further with AdamW, drawing rows in proportion to `shares`."""
     head = Head(head.weights.copy(), head.biases.copy(), head.outputs.copy())
-    parameters = [head.weights, head.biases, head.outputs]
-    means, squares = ([np.zeros_like(each) for each in parameters] for _ in range(2))
     draws = np.repeat(np.arange(len(shares)), random.multinomial(steps * _BATCH, _unit(shares)))
     noise = _NOISE * random.standard_normal((4 * _BATCH, features.shape[1]), np.float32)
-    for step, rows in enumerate(random.permutation(draws).reshape(steps, _BATCH), start=1):
-        progress.check()
-        start = random.integers(3 * _BATCH)
-        batch = features[rows] + noise[start : start + _BATCH]
-        rate = _LEARNING_RATE * (1 - (step - 1) / steps)
-        corrected = rate * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-        for values, mean, square, gradient in zip(
-            parameters, means, squares, gradients(head, batch, targets[rows])
-        ):
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient * gradient - square)
-            values *= 1 - rate * _WEIGHT_DECAY
-            values -= corrected * mean / (np.sqrt(square) + 1e-8)
+    batches, network = random.permutation(draws).reshape(steps, _BATCH), head.network
+
+    def gradients(step: int) -> list[np.ndarray]:
+        start, rows = random.integers(3 * _BATCH), batches[step]
+        loss = partial(binary_cross_entropy, targets=targets[rows, None])
+        return gradients_of(network, features[rows] + noise[start : start + _BATCH], loss)
+
+    # Several heads train at once, so none reports how far it is.
+    quiet = Progress(is_cancelled=progress.is_cancelled)
+    train(network.parameters, gradients, steps, _LEARNING_RATE, _WEIGHT_DECAY, progress=quiet)
     return head
 
 

@@ -14,7 +14,7 @@ from rs_learning.rs_learning_plugin.detection.boxes import (
 from rs_learning.rs_learning_plugin.detection.cells import Cells
 from rs_learning.rs_learning_plugin.detection.evidence import Bag, Evidence
 from rs_learning.rs_learning_plugin.detection.ground import MAX_LABELLED_TILES, choose_tiles
-from rs_learning.rs_learning_plugin.detection.head import average_head, gradients, untrained_head
+from rs_learning.rs_learning_plugin.detection.head import average_head, untrained_head
 from rs_learning.rs_learning_plugin.detection.polygons import Region
 from rs_learning.rs_learning_plugin.detection.scene import TILE
 from rs_learning.rs_learning_plugin.errors import UserError
@@ -98,23 +98,6 @@ def test_turning_an_edge_map_equals_turning_the_pixels():
     assert turned == pytest.approx(edges.edge_maps(np.rot90(crop, axes=(1, 2)))[4], abs=0.01)
     mirrored = edges.edge_maps(crop[:, ::-1])[4]
     assert edges.symmetric(original) == pytest.approx((original + mirrored) / 2, abs=0.01)
-
-
-def test_the_heads_gradients_match_finite_differences():
-    random = np.random.default_rng(0)
-    head = untrained_head(5, 4, random)
-    features, targets = random.normal(size=(30, 5)), random.random(30)
-
-    def loss():
-        logits = head(features).astype(float)
-        return np.mean(np.logaddexp(0, logits) - targets * logits)
-
-    for values, slope in zip(vars(head).values(), gradients(head, features, targets)):
-        for index in np.ndindex(values.shape):
-            before = loss()
-            values[index] += 1e-4
-            assert (loss() - before) / 1e-4 == pytest.approx(slope[index], abs=3e-3)
-            values[index] -= 1e-4
 
 
 def test_an_average_head_gives_the_mean():

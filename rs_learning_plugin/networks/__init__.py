@@ -1,0 +1,1 @@
+"""Small neural networks in NumPy: layers, losses and training."""
