@@ -9,23 +9,18 @@ import numpy as np
 
 from ..classification.pixel_classifier import PixelClassifier
 from ..classification.scorers import GaussianScorer, KernelScorer, Scorer
-from ..errors import UserError
 from ..features.recipe import FEATURE_SETS, LINK_STEPS, Recipe
-from ..geodata.grid import Window
-from ..geodata.ground import pixel_metres
 from ..geodata.legend import Legend
 from ..geodata.outputs import PathLike
 from ..geodata.raster import Raster
 from ..progress import SILENT, Progress
+from .image_checks import check_bands, check_pixel_size, check_values
 from .model_file import read_model, write_model
 
 _KIND = "classifier"
 _SCORERS: dict[str, type[Scorer]] = {"kernel": KernelScorer, "gaussian": GaussianScorer}
 _RECIPE_ARRAYS = ("centre", "spread", "projection", "brightness", "edges")
 _MAX_COMPONENTS = 64
-_PIXEL_SIZE_TOLERANCE = 1.3
-_SUSPECT_VALUE_RATIO = 4
-_WRONG_VALUE_RATIO = 25
 
 
 @dataclass(frozen=True)
@@ -67,55 +62,8 @@ class ClassifierModel:
         check_bands(raster, self.band_names, "The model", progress)
         if self.classifier.recipe.spatial:
             check_pixel_size(raster, self.pixel_metres, "The model")
-        self._check_values(raster, progress)
-
-    def _check_values(self, raster: Raster, progress: Progress) -> None:
-        """Catch a change of units, such as reflectance × 10,000 for reflectance."""
-        blocks = [
-            raster.read(Window(int(row), int(col), 1, 1).padded(16), self.bands)
-            for row in np.linspace(0, raster.grid.height, 7)[1::2]
-            for col in np.linspace(0, raster.grid.width, 7)[1::2]
-        ]
-        sample = np.hstack([values[:, valid] for values, valid in blocks]).astype(float)
-        if not sample.any():
-            return
         recipe = self.classifier.recipe
-        sizes = np.sqrt(np.square(sample).mean(axis=1)) / np.hypot(recipe.centre, recipe.spread)
-        ratio = max(float(np.median(sizes)), 1e-12)
-        message = (
-            f"The values of {raster.name} are about {ratio:.2g} times those the model was "
-            "trained on. Rescale the image to the same units, or train on it."
-        )
-        # A dark tile, such as open sea, is a few times lower without any change of units.
-        if not 1 / (4 * _WRONG_VALUE_RATIO) < ratio < _WRONG_VALUE_RATIO:
-            raise UserError(message)
-        if max(ratio, 1 / ratio) > _SUSPECT_VALUE_RATIO:
-            progress.warn(message)
-
-
-def check_bands(raster: Raster, wanted: list[str], owner: str, progress: Progress) -> None:
-    names = [band.name for band in raster.bands]
-    if len(names) != len(wanted):
-        raise UserError(
-            f"{owner} has {len(wanted)} bands, and {raster.name} has {len(names)}. "
-            "Use an image with the same bands in the same order."
-        )
-    listed = f"{raster.name} has the bands {', '.join(names)}. {owner} has {', '.join(wanted)}."
-    if any(name and name != expected and name in wanted for name, expected in zip(names, wanted)):
-        raise UserError(f"The bands are in another order. {listed}")
-    # Names often hold a date or a file name, so other names may still be the same bands.
-    if all(names) and all(wanted) and names != wanted:
-        progress.warn(f"Check that the bands are the same. {listed}")
-
-
-def check_pixel_size(raster: Raster, wanted: float | None, owner: str) -> None:
-    size = pixel_metres(raster.grid)
-    if size and wanted and max(size / wanted, wanted / size) > _PIXEL_SIZE_TOLERANCE:
-        raise UserError(
-            f"{owner} has {wanted:.3g} m pixels, and {raster.name} has {size:.3g} m pixels. "
-            "Spatial features do not carry over. Resample the image, or train with the spectral "
-            "features, which work at any pixel size."
-        )
+        check_values(raster, self.bands, np.hypot(recipe.centre, recipe.spread), progress)
 
 
 def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> ClassifierModel:

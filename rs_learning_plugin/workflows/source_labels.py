@@ -21,7 +21,7 @@ from ..geodata.region import Region
 from ..geodata.shapes import Shapes
 from ..geodata.vectors import Layer, LayerSource, pixel_layer
 from ..progress import SILENT, Progress
-from .classifier_model import check_bands, check_pixel_size
+from .image_checks import check_bands, check_pixel_size
 from .image_sample import ImageSample
 from .pixel_features import PixelFeatures
 

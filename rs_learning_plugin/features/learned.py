@@ -1,0 +1,123 @@
+"""Features learnt without labels: a stack of patch layers, and how it is stored."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from .dense import Stored, prefixed, under
+from .learners import COUNTS, LEARNERS, MAX_LAYERS, PATCH_SIZES
+from .patch_layer import Patches, PatchLayer, cell_sums
+
+MAX_PATCH_LENGTH = 2048
+_PATCH_ARRAYS = ("centre", "projection", "grey", "floor")
+_LARGEST_CODE = 1e6
+
+
+@dataclass(frozen=True)
+class LearnedFeatures:
+    """`dense.DenseFeatures` of a raster's own values: every layer's codes, on the last's cells."""
+
+    method: str
+    knees: np.ndarray  # (bands,): above this a band is taken by its logarithm; 0 for never
+    layers: tuple[PatchLayer, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(layer.size for layer in self.layers)
+
+    @property
+    def stride(self) -> int:
+        return int(np.prod([layer.stride for layer in self.layers]))
+
+    @property
+    def halo(self) -> int:
+        halo = 0
+        for layer in reversed(self.layers):
+            halo = halo * layer.stride + layer.patches.halo
+        return halo
+
+    def compute(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        planes = compressed(values, self.knees)
+        rows, cols = ((side - 2 * self.halo) // self.stride for side in valid.shape)
+        features = np.empty((rows, cols, self.size), np.float32)
+        start, side = 0, self.stride
+        for layer in self.layers:
+            with np.errstate(all="ignore"):  # only a damaged model or absurd values overflow
+                codes, valid = layer.pooled(planes, valid)
+            np.fmin(codes, _LARGEST_CODE, out=codes)
+            side //= layer.stride
+            margin = (len(valid) - rows * side) // 2
+            core = slice(margin, margin + rows * side), slice(margin, margin + cols * side)
+            counts = np.maximum(cell_sums(valid[core].astype(np.float32), side), 1)[..., None]
+            own = features[..., start : start + layer.size]
+            np.divide(cell_sums(codes[core], side), counts, out=own)
+            planes, start = np.sqrt(codes, out=codes), start + layer.size
+        return features.transpose(2, 0, 1)
+
+    def stored(self) -> Stored:
+        arrays = {"knees": self.knees}
+        for number, layer in enumerate(self.layers, 1):
+            own = {name: getattr(layer.patches, name) for name in _PATCH_ARRAYS}
+            own.update(mean=layer.mean, whitening=layer.whitening, **vars(layer.codebook))
+            arrays.update(prefixed(f"layer{number}", own))
+        sides = [layer.patches.side for layer in self.layers]
+        return {"method": self.method, "patch_sizes": sides}, arrays
+
+    @classmethod
+    def restore(
+        cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+    ) -> LearnedFeatures:
+        """Raises ValueError, KeyError or TypeError for anything that `stored` cannot give."""
+        if settings["method"] not in LEARNERS:
+            raise ValueError(f"its feature method, {settings['method']}, is unknown")
+        kind, sides = LEARNERS[settings["method"]].load(), list(settings["patch_sizes"])
+        with np.errstate(over="ignore"):
+            single = {name: array.astype(np.float32) for name, array in arrays.items()}
+        knees = single["knees"]
+        if not (
+            0 < len(sides) <= MAX_LAYERS
+            and knees.ndim == 1
+            and (knees >= 0).all()
+            and all(np.isfinite(array).all() for array in single.values())
+        ):
+            raise ValueError("its learned features are out of range")
+        layers: list[PatchLayer] = []
+        for number, side in enumerate(sides, 1):
+            own = under(f"layer{number}", single)
+            layer = PatchLayer(
+                Patches(int(side), *(own[name] for name in _PATCH_ARRAYS)),
+                own["mean"],
+                own["whitening"],
+                kind(*(own[field.name] for field in fields(kind))),
+            )
+            if not _fits(layer, layers[-1].size if layers else len(knees)):
+                raise ValueError(f"layer {number} of its learned features does not fit together")
+            layers.append(layer)
+        return cls(settings["method"], knees, tuple(layers))
+
+
+def compressed(values: np.ndarray, knees: np.ndarray) -> np.ndarray:
+    """(bands, rows, cols) as (rows, cols, bands), with the long tails of radar drawn in."""
+    planes = np.array(values.transpose(1, 2, 0), np.float32, order="C")
+    planes[..., knees > 0] = np.arcsinh(planes[..., knees > 0] / knees[knees > 0])
+    return planes
+
+
+def _fits(layer: PatchLayer, channels: int) -> bool:
+    cut = layer.patches
+    return (
+        PATCH_SIZES[0] <= cut.side <= PATCH_SIZES[1]
+        and cut.centre.shape == (channels,)
+        and cut.grey.ndim == 1
+        and cut.projection.shape == (len(cut.grey), channels)
+        and cut.floor.ndim == 0
+        and bool(cut.floor > 0)
+        and 0 < len(layer.whitening) <= cut.length <= MAX_PATCH_LENGTH
+        and layer.mean.shape == layer.whitening.shape[1:] == (cut.length,)
+        and layer.codebook.fits(len(layer.whitening))
+        and COUNTS[0] <= layer.size <= COUNTS[1]
+    )
