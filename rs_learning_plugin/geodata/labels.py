@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..limits import check_seed
 from ..progress import SILENT, Progress
 from .grid import Grid, Window
 from .legend import ClassStyle, Legend
@@ -76,6 +77,7 @@ def label_pixels(
     Large polygons are thinned most. With `as_sample`, every pixel of a polygon has the same
     chance instead, and every point counts, also where several share a pixel.
     """
+    check_seed(seed)
     values = layer.values(class_field)
     legend = Legend.from_values(values, styles, progress)
     feature_classes = legend.positions(values)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import UserError
+from ..limits import check_seed
 from ..progress import SILENT, Progress
 from ..threads import map_in_order
 from .grid import Window
@@ -45,6 +46,7 @@ def sample_patches(
     limit: int = _CELL_COUNTS[1],
 ) -> list[Patch]:
     """Patches that hold data inside the region; all of them where the raster is small."""
+    check_seed(seed)
     wanted = min(_affordable_cells(raster, halo), limit)
 
     def read(window: Window) -> Patch:

@@ -14,6 +14,7 @@ import numpy as np
 from osgeo import gdal
 
 from ..errors import UserError
+from ..limits import MAX_BANDS
 from .gdal_errors import gdal_errors
 from .grid import UNREFERENCED, Grid, Window
 
@@ -74,6 +75,8 @@ class Raster:
         self._last_row = -1
         with gdal_errors(f"Cannot open the raster {self.path}"):
             sources = [_open(each) for each in self._paths]
+            if (count := sum(source.RasterCount for source in sources)) > MAX_BANDS:
+                raise UserError(f"{self.name} has {count:,} bands, and the limit is {MAX_BANDS:,}.")
             self.files = [name for source in sources for name in _files_of(source)]
             self.grid = _grid_of(sources[0], crs)
             self.dataset = _stack(sources) if more_bands else sources[0]

@@ -11,11 +11,11 @@ from ..detection.boxes import corners_of
 from ..detection.ground import load_tiles, stable_order
 from ..detection.queries import SIDE, Candidates, choose_batch, doubtful_places, salient_places
 from ..detection.scene import cell_size
-from ..errors import UserError
 from ..geodata.grid import Grid
 from ..geodata.raster import RasterSource
 from ..geodata.shapes import Shapes
 from ..geodata.vectors import Layer, LayerSource
+from ..limits import check_whole
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
@@ -34,6 +34,7 @@ from .detector_model import DetectorModel, ModelSource, Part
 from .object_size import check_visible, on_ground
 from .size_estimate import USUAL_PIXELS
 
+MAX_REGIONS = 1000
 _MAX_TILES = 768
 # With a model, places that merely stand out fill the batch once the doubtful ones run out.
 _SALIENT_WORTH = 0.05
@@ -57,8 +58,7 @@ def suggest_regions(
     None lies on a feature of the `labelled` layers. Without a model they show varied things of
     about `object_size` that stand out.
     """
-    if count < 1:
-        raise UserError("The number of regions must be at least 1.")
+    check_whole("The number of regions", count, 1, MAX_REGIONS)
     model = None if model is None else DetectorModel.of(model)
     image = image_for(raster, model, bands)
     search = SearchArea(image.grid, extent, area)

@@ -20,6 +20,7 @@ from ..geodata.legend import MapClass
 from ..geodata.raster import Raster, RasterSource
 from ..geodata.shapes import Shapes
 from ..geodata.vectors import Feature, Layer, LayerSource, pixel_layer, point_wkb
+from ..limits import check_whole
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .classify import Learner, TooFewClasses, learn
@@ -78,8 +79,7 @@ def next_batch(
 ) -> list[Suggestion]:
     """Suggestions outside `taken`: by `strategy`, or simply varied while there is no learner."""
     strategy_named(strategy)
-    if not 1 <= count <= MAX_BATCH:
-        raise UserError(f"A batch holds 1 to {MAX_BATCH} samples, not {count}.")
+    check_whole("The number of samples", count, 1, MAX_BATCH)
     pool = sample.pool
     covered = np.zeros(len(pool), bool) if taken is None else taken.covers(pool.rows, pool.cols)
     free = np.flatnonzero(~covered)

@@ -10,6 +10,7 @@ from ..geodata.class_map import stored_classes
 from ..geodata.raster import Raster, RasterSource
 from ..geodata.strata import read_strata
 from ..geodata.vectors import Layer, pixel_layer
+from ..limits import check_seed, check_whole
 from ..progress import SILENT, Progress
 
 MAX_SAMPLES = 100_000
@@ -26,8 +27,8 @@ def validation_sample(
     progress: Progress = SILENT,
 ) -> Layer:
     """Points with an empty `class` field, in random order, so that any first part is a sample."""
-    if not 1 <= count <= MAX_SAMPLES:
-        raise UserError(f"A validation sample holds 1 to {MAX_SAMPLES} points, not {count}.")
+    check_whole("The number of samples", count, 1, MAX_SAMPLES)
+    check_seed(seed)
     raster = Raster.of(class_map)
     strata = read_strata(raster, count, seed, progress)
     if count < 2 * len(strata.ids):
