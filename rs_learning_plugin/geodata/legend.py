@@ -156,6 +156,9 @@ class Legend:
         for each in classes:
             if abs(each.id) > _LARGEST_ID or not re.fullmatch("#[0-9a-fA-F]{6}", each.colour):
                 raise ValueError(f"class {each.name} has no valid id or colour")
+            is_number = type(each.label) is int and abs(each.label) <= _LARGEST_ID
+            if not (is_number or isinstance(each.label, str)):
+                raise ValueError(f"class {each.name} has no valid label")
         return cls(classes)
 
 
