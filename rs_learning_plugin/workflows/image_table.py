@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import csv
 import io
+import re
+import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import UserError
-from ..geodata.legend import class_key
+from ..geodata.legend import ClassKey, class_key
 from ..geodata.outputs import PathLike
 from ..progress import SILENT, Progress
 
-_ANSWERS = {
+_ANSWERS: dict[ClassKey | None, bool] = {
     **dict.fromkeys((1, -1, "yes", "y", "true", "t", "present"), True),
     **dict.fromkeys((0, "no", "n", "false", "f", "absent", "none"), False),
 }
 _NOTHING = (None, "none", "nothing", "background", "negative", "no", "false", "absent")
 _COUNT_LIKE = {"counts", "number", "num", "n", "total", "objects"}
+_EXPONENT_FORM = re.compile(r"\d(\.\d+)?e\+\d\d")
 
 
 class ImageLabel(NamedTuple):
@@ -27,14 +30,22 @@ class ImageLabel(NamedTuple):
     name: str  # for messages
 
 
+def _cell_key(value: object) -> ClassKey | None:
+    """Like `class_key`, and 1E+02, as a spreadsheet may show it, is 100."""
+    key = class_key(value)
+    if isinstance(key, str) and _EXPONENT_FORM.fullmatch(key) and float(key).is_integer():
+        return int(float(key))
+    return key
+
+
 def parse_presence(value: object, where: str) -> bool:
-    if class_key(value) not in _ANSWERS:
+    if _cell_key(value) not in _ANSWERS:
         raise UserError(f"{where} says '{value}'. Write yes or no, true or false, or 1 or 0.")
-    return _ANSWERS[class_key(value)]
+    return _ANSWERS[_cell_key(value)]
 
 
 def parse_count(value: object, where: str) -> int:
-    count = class_key(value)
+    count = _cell_key(value)
     if not isinstance(count, int) or count < 0:
         raise UserError(f"{where} has the count '{value}'. A count is a whole number from 0 up.")
     return count
@@ -50,17 +61,22 @@ def read_image_table(path: PathLike, progress: Progress = SILENT) -> list[ImageL
         progress.warn(f"These columns of {Path(path).name} are not read: {', '.join(others)}.")
     # A class column of yes and no is about one class that has no name.
     answers_only = not columns & {"count", "present"} and all(
-        class_key(row.get("class")) in (None, *_ANSWERS) for row in rows.values()
+        _cell_key(row.get("class")) in (None, *_ANSWERS) for row in rows.values()
+    )
+    # Where other rows say no, an empty one is still to be answered.
+    says_no = answers_only and any(
+        _ANSWERS.get(_cell_key(row.get("class"))) is False for row in rows.values()
     )
     has_names = any(isinstance(class_key(row.get("class")), str) for row in rows.values())
     labels = []
     for number, row in rows.items():
         where = f"Row {number} of {Path(path).name}"
-        image = Path(path).parent / row.get("image", "").replace("\\", "/")
+        image = _find_image(Path(path).parent, row.get("image", ""))
         if not image.is_file():
             fault = f"names {image}, which does not exist" if row.get("image") else "has no image"
             raise UserError(f"{where} {fault}. Image paths start from the table's folder.")
-        if "class" not in columns and not (row.get("count") or row.get("present")):
+        answer = row.get("count") or row.get("present") or row.get("class")
+        if not answer and ("class" not in columns or says_no):
             progress.warn(f"{where} has no answer and is not used.")
             continue
         if answers_only and row.get("class"):
@@ -69,6 +85,13 @@ def read_image_table(path: PathLike, progress: Progress = SILENT) -> list[ImageL
         count = _count(row, label, where)
         labels.append(ImageLabel(image.resolve(), label, count, f"r{where[1:]}"))
     return labels
+
+
+def _find_image(folder: Path, cell: str) -> Path:
+    """macOS spells é in file names as e and an accent, and other systems tell the two apart."""
+    name = cell.replace("\\", "/")
+    paths = [folder / name, *(folder / unicodedata.normalize(f, name) for f in ("NFC", "NFD"))]
+    return next((path for path in paths if path.is_file()), paths[0])
 
 
 def _label(cell: str, has_names: bool, where: str) -> str | None:
