@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from osgeo import gdal, ogr, osr
@@ -123,6 +124,23 @@ class Shapes:
             with gdal.quiet_errors():  # it warns that the layer has no CRS
                 gdal.RasterizeLayer(target, [1], layer, options=["ATTRIBUTE=part"])
             return target.ReadAsArray()
+
+
+def with_rows_at_negative_y(layer: Layer) -> Layer:
+    """A layer on an image with no georeferencing, as QGIS draws that image."""
+    as_it_is = Grid(1, 1, (0, 1, 0, 0, 0, 1))
+    with gdal_errors("Cannot read the features"):
+        found = list(_parts_in_crs(layer, as_it_is))
+        if not _uses_image_coordinates([part for _, part in found], Grid(1, 1)):
+            return layer
+        wholes = {owner: ogr.Geometry(ogr.wkbGeometryCollection) for owner, _ in found}
+        for owner, part in found:
+            wholes[owner].AddGeometry(_to_pixels(part, as_it_is, mirror=True))
+        features = [
+            replace(each, wkb=bytes(wholes[n].ExportToIsoWkb())) if n in wholes else each
+            for n, each in enumerate(layer.features)
+        ]
+    return replace(layer, features=features)
 
 
 def _parts_in_crs(layer: Layer, grid: Grid) -> Iterator[tuple[int, ogr.Geometry]]:

@@ -14,7 +14,7 @@ from ..geodata.gdal_errors import gdal_errors
 from ..geodata.grid import Grid
 from ..geodata.legend import Legend, class_key
 from ..geodata.outputs import PathLike, check_outputs
-from ..geodata.shapes import Shapes
+from ..geodata.shapes import Shapes, with_rows_at_negative_y
 from ..geodata.vectors import Feature, Layer, LayerSource, polygon_wkb
 from ..progress import SILENT, Progress
 from .detection_report import write_detection_report
@@ -68,6 +68,10 @@ def assess_detections(
         [output_report], [each.path for each in (found_layer, true_layer, polygons) if each]
     )
     grid = Grid(1, 1, _MAP, found_layer.crs)
+    if not grid.crs and _lies_below_zero(found_layer, grid):
+        # The image has no georeferencing, so the other layers may have their rows at positive y.
+        true_layer = with_rows_at_negative_y(true_layer)
+        polygons = polygons and with_rows_at_negative_y(polygons)
     found, true = (_objects(layer, grid, polygons, progress) for layer in (found_layer, true_layer))
     if not true.geometries:
         raise UserError("The reference has no features" + (" in the area." if polygons else "."))
@@ -88,10 +92,7 @@ def assess_detections(
 
     i, j = nearby_pairs(corners_of(found.bounds), corners_of(true.bounds))
     if len(i) == 0 and found.geometries:
-        progress.warn(
-            "No detection is near a reference feature. Check the layers' CRS; "
-            "for an image without one, QGIS puts rows at negative y."
-        )
+        progress.warn("No detection is near a reference feature. Check the layers' CRS.")
     same_class = found_classes[i] == true_classes[j]
     i, j = i[same_class], j[same_class]
     fits = _fits(found, true, i, j, progress)
@@ -131,6 +132,11 @@ def assess_detections(
             output_report, by_class, result.overall, min_iou if is_area.any() else None
         )
     return result
+
+
+def _lies_below_zero(layer: Layer, grid: Grid) -> bool:
+    lowest = Shapes(layer, grid).bounds[:, 0]
+    return len(lowest) > 0 and bool((lowest < 0).all())
 
 
 def _objects(layer: Layer, grid: Grid, area: Layer | None, progress: Progress) -> _Objects:
