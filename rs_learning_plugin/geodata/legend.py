@@ -151,8 +151,9 @@ class Legend:
             MapClass(int(each["id"]), str(each["name"]), each["colour"], each["label"])
             for each in records
         )
-        if not 0 < len(classes) <= MAX_CLASSES or len({each.id for each in classes}) < len(classes):
-            raise ValueError("its classes are missing, repeated or too many")
+        ids = [each.id for each in classes]
+        if not 0 < len(classes) <= MAX_CLASSES or ids != sorted(set(ids)):
+            raise ValueError("its classes are missing, repeated, out of order or too many")
         for each in classes:
             if abs(each.id) > _LARGEST_ID or not re.fullmatch("#[0-9a-fA-F]{6}", each.colour):
                 raise ValueError(f"class {each.name} has no valid id or colour")

@@ -76,7 +76,8 @@ def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Classifie
         settings["features"] == "spatial", *(single(f"recipe/{name}") for name in _RECIPE_ARRAYS)
     )
     kind = _SCORERS[settings["scorer"]]
-    stored: list[Any] = [arrays[f"scorer/{field.name}"][()] for field in fields(kind)]
+    stored: list[Any] = [arrays[f"scorer/{field.name}"] for field in fields(kind)]
+    stored = [each.astype(np.promote_types(each.dtype, np.float32))[()] for each in stored]
     classifier = PixelClassifier(
         recipe,
         single("mixing"),

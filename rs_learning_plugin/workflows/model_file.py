@@ -92,10 +92,10 @@ def _open_archive(path: Path) -> zipfile.ZipFile:
     too_large = UserError(
         f"{path} is over {MAX_BYTES // 2**20} MB unpacked, the limit for a model."
     )
-    if path.stat().st_size > MAX_BYTES:
+    if (size := path.stat().st_size) > MAX_BYTES:
         raise too_large
     with path.open("rb") as file:
-        content = file.read(MAX_BYTES)
+        content = file.read(size)
     # Counted before zipfile builds an object for each.
     if content.count(_MEMBER_MARK) > _MAX_MEMBERS:
         raise ValueError("it has too many parts")
