@@ -1,7 +1,6 @@
 import io
 import json
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,8 +9,6 @@ from rs_learning.rs_learning_plugin.workflows.apply_classifier import apply_clas
 from rs_learning.rs_learning_plugin.workflows.classifier_model import ClassifierModel
 from rs_learning.rs_learning_plugin.workflows.classify import classify
 from synthetic import read
-
-FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 
 def rewritten(source, target, name, change):
@@ -29,13 +26,6 @@ def array(value):
     content = io.BytesIO()
     np.save(content, value)
     return lambda _: content.getvalue()
-
-
-@pytest.mark.parametrize("kind", ["spatial", "spectral", "gaussian"])
-def test_models_of_format_1_give_the_maps_they_gave(scene, tmp_path, kind):
-    """The fixtures were made from the generated scene, and must never be made again."""
-    apply_classifier(scene.image, FIXTURES / f"format1_{kind}.rslm", tmp_path / "map.tif")
-    assert (read(tmp_path / "map.tif") == np.load(FIXTURES / "format1_maps.npz")[kind]).all()
 
 
 def test_a_saved_model_maps_as_training_did_and_repeats_exactly(scene, tmp_path):

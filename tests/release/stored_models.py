@@ -1,0 +1,62 @@
+"""The models in tests/fixtures, and how a model of each kind is loaded and applied."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from osgeo import ogr
+from rs_learning.rs_learning_plugin.progress import SILENT
+from rs_learning.rs_learning_plugin.workflows.apply_classifier import apply_classifier
+from rs_learning.rs_learning_plugin.workflows.classifier_model import ClassifierModel
+from rs_learning.rs_learning_plugin.workflows.detect_objects import detect_objects
+from rs_learning.rs_learning_plugin.workflows.detector_model import DetectorModel
+from synthetic import make_scene, read, save
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+MODELS = sorted(each.stem for each in FIXTURES.glob("*.rslm"))
+CARS = FIXTURES / "cars.tif"  # drawn by tests/detection/car_park.py
+CAR_CENTRES = [(33, 33), (47, 161), (38, 278), (158, 31), (158, 154), (159, 289)]
+
+
+def land(folder):
+    path = folder / "land.tif"
+    return path if path.exists() else save(path, make_scene()[0])
+
+
+def class_map(model, folder, progress):
+    apply_classifier(land(folder), model, folder / "map.tif", folder / "sure.tif", progress)
+    return read(folder / "map.tif")
+
+
+def boxes(model, folder, progress):
+    """A row for each: its corners from the image's, in metres, and its score."""
+    found = detect_objects(CARS, model, output_heatmap=folder / "heat.tif", progress=progress)
+    rows = []
+    for each in found.boxes.features:
+        polygon = ogr.CreateGeometryFromWkb(each.wkb)
+        corners = np.subtract(polygon.GetGeometryRef(0).GetPoints()[:4], (5e5, 5e6))
+        rows.append([*corners.ravel(), each.attributes["score"]])
+    return np.array(rows)
+
+
+KINDS = {
+    "classifier": (ClassifierModel.load, class_map),
+    "detector": (DetectorModel.of, boxes),
+}
+
+
+def manifest(name):
+    with zipfile.ZipFile(FIXTURES / f"{name}.rslm") as archive:
+        return json.loads(archive.read("model.json"))
+
+
+def result_of(name, folder, progress=SILENT):
+    _, apply = KINDS[manifest(name)["kind"]]
+    return apply(FIXTURES / f"{name}.rslm", folder, progress)
+
+
+def recorded_result(name):
+    if (FIXTURES / f"{name}.npz").exists():
+        return np.load(FIXTURES / f"{name}.npz")["result"]
+    return np.load(FIXTURES / "format1_maps.npz")[name.removeprefix("format1_")]
