@@ -19,3 +19,5 @@ dependencies:
       - pytest-qgis
       - pytest-qt
       - scikit-activeml  # a reference in tests, and a peer in benchmarks
+      - opencv-contrib-python-headless  # a peer in benchmarks
+      - scikit-image  # a reference in tests
