@@ -1,0 +1,100 @@
+"""Selective Search (Uijlings and others): segment, then merge the most similar neighbours.
+
+Every region on the way is a proposal. All pairs that are each other's best match merge at once.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import ndimage
+
+from .ranking import best_boxes, label_bounds
+from .segmentation import PixelGraph, Regions, weakest_links
+
+SCALES = (0.1, 0.35, 1.2)  # of the segmentations, for colours from 0 to 1
+SMOOTHING = 0.6  # pixels
+LEAST_AREA = 0.02  # of a first region, in square lengths
+_COLOUR_BINS, _DIRECTIONS = 16, 8
+_STEEPNESS = (0.01, 0.03, 0.09)
+_OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [1, -1, 0], [0.5, 0.5, -1]], np.float32)
+_REACH = 16  # square lengths; sizes count against this area, so that the image's does not matter
+
+
+def propose(image: np.ndarray, length: float, count: int) -> np.ndarray:
+    colours = opponent_colours(image)
+    graph = PixelGraph(ndimage.gaussian_filter(colours, (0, SMOOTHING, SMOOTHING)))
+    bins = histogram_bins(colours)
+    found = []
+    for scale in SCALES:
+        regions = graph.segment(scale, round(LEAST_AREA * length**2))
+        found.append(merge_regions(regions, bins, _REACH * length**2))
+    boxes, scores = map(np.concatenate, zip(*found))
+    return best_boxes(boxes, scores, length, count)
+
+
+def opponent_colours(image: np.ndarray) -> np.ndarray:
+    """Brightness, red against green and yellow against blue, each about 0 to 1."""
+    return np.tensordot(_OPPONENT, image, 1) + np.array([0, 0.5, 0.5], np.float32)[:, None, None]
+
+
+def merge_regions(regions: Regions, bins: np.ndarray, area: float) -> tuple[np.ndarray, np.ndarray]:
+    """The box of every region in the hierarchy, and how unlike its best match it was."""
+    sizes = np.bincount(regions.labels).astype(np.float32)
+    count = len(sizes)
+    bounds = label_bounds(regions.labels, *np.indices(bins.shape[1:]).reshape(2, -1))
+    width = int(bins.max()) + 1
+    slots = regions.labels * width + bins.reshape(len(bins), -1)
+    histograms = np.bincount(slots.ravel(), minlength=count * width).reshape(count, width)
+    # Colour and texture have three channels each, and each can add 1 to the similarity.
+    histograms = histograms.astype(np.float32) / (3 * sizes[:, None])
+
+    def unlikeness(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        look = 2 - np.minimum(histograms[a], histograms[b]).sum(axis=1)
+        joint, size = _joined(bounds[a], bounds[b]), sizes[a] + sizes[b]
+        gaps = (joint[:, 2] - joint[:, 0]) * (joint[:, 3] - joint[:, 1]) - size
+        return look + size / area + gaps / area
+
+    first, second = _distinct(regions.first, regions.second, count)
+    costs = unlikeness(first, second)
+    boxes, scores = [], []
+    while len(first):
+        best, links = weakest_links(count, first, second, costs), np.arange(len(first))
+        mutual = (best[first] == links) & (best[second] == links)
+        a, b = first[mutual], second[mutual]
+        boxes += [bounds[a], bounds[b]]
+        scores += [costs[mutual]] * 2
+        share = (sizes[b] / (sizes[a] + sizes[b]))[:, None]
+        histograms[a] += share * (histograms[b] - histograms[a])
+        bounds[a], sizes[a] = _joined(bounds[a], bounds[b]), sizes[a] + sizes[b]
+        owners, changed = np.arange(count), np.zeros(count, bool)
+        owners[b], changed[a], changed[b] = a, True, True
+        stale = changed[first] | changed[second]
+        a, b = _distinct(owners[first[stale]], owners[second[stale]], count)
+        first, second = np.append(first[~stale], a), np.append(second[~stale], b)
+        costs = np.append(costs[~stale], unlikeness(a, b))
+    # Pairs merge into their lower number, so region 0 ends as the whole image.
+    return np.vstack([*boxes, bounds[:1]]), np.concatenate([*scores, [0]])
+
+
+def histogram_bins(colours: np.ndarray) -> np.ndarray:
+    """For each pixel, three colour bins and three of its gradients' direction and steepness."""
+    padded = np.pad(colours, ((0, 0), (1, 1), (1, 1)), "edge")
+    down = padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]
+    across = padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
+    octant = np.uint8(4) * (down > 0) + np.uint8(2) * (across > 0) + (abs(down) > abs(across))
+    energy = down * down + across * across
+    steepness = sum((energy > limit**2).view(np.uint8) for limit in _STEEPNESS)
+    textures = _DIRECTIONS * (len(_STEEPNESS) + 1)
+    starts = np.arange(3, dtype=np.uint8)[:, None, None] * (_COLOUR_BINS + textures)
+    colour = (colours * _COLOUR_BINS).clip(0, _COLOUR_BINS - 1).astype(np.uint8)
+    return np.vstack([starts + colour, starts + _COLOUR_BINS + steepness * _DIRECTIONS + octant])
+
+
+def _distinct(first: np.ndarray, second: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    keys = np.minimum(first, second).astype(np.int64) * count + np.maximum(first, second)
+    keys = np.sort(keys[first != second])
+    return np.divmod(keys[np.diff(keys, prepend=-1) > 0], count)
+
+
+def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.hstack([np.minimum(first, second)[:, :2], np.maximum(first, second)[:, 2:]])
