@@ -12,6 +12,7 @@ from .scorers import KernelScorer, Scorer, softmax
 from .shortcut import Shortcut, fit_shortcut
 
 _CHUNK_PIXELS = 16384
+_SMOOTHED_TOLERANCE = 5e-4  # smoothing outvotes most such stray pixels
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ class PixelClassifier:
         """The same classifier, quicker on pixels like `sample` (recipe's features, pixels)."""
         if not isinstance(self.scorer, KernelScorer):
             return self
-        return replace(self, shortcut=fit_shortcut(self.scorer, self._mix(sample)))
+        tolerance = _SMOOTHED_TOLERANCE if self.smoothing else 0
+        return replace(self, shortcut=fit_shortcut(self.scorer, self._mix(sample), tolerance))
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return softmax(np.float32(self.sharpness) * scores)

@@ -3,7 +3,7 @@
 A few basis functions are fitted to the SVM's scores on a sample of the image. They score every
 pixel; the SVM then scores those whose two best classes are too close to call. "Too close" is
 measured on other pixels of the sample, so the labels are the SVM's own but for about one pixel
-in 100,000.
+in 100,000, or for the share that the caller tolerates.
 """
 
 from __future__ import annotations
@@ -20,6 +20,8 @@ _MAX_CANDIDATES = 600
 _WIDTH = 0.5
 _SAFETY = 1.1
 _LEAST_SAVING = 0.8
+_RARE_PIXELS = 10
+_RARE_MARGIN = 0.5
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Shortcut:
     weights: np.ndarray
     offsets: np.ndarray
     doubt: float  # below this gap between the two best scores, the SVM decides
+    rare: np.ndarray  # classes of which the sample held too little to measure that gap
 
     def rough_scores(self, features: np.ndarray) -> np.ndarray:
         # 1 / (1 + d²) fits about as well as exp(-d²), and a reciprocal is several times cheaper.
@@ -40,18 +43,27 @@ class Shortcut:
     def scores(self, features: np.ndarray) -> np.ndarray:
         scores = self.rough_scores(features)
         best, second = top_two(scores)
+        for position in self.rare:
+            np.maximum(second, scores[position] + _RARE_MARGIN, out=second)
         close = np.flatnonzero(best - second < self.doubt)
         scores[:, close] = self.full.scores(features.take(close, axis=1))
         return scores
 
 
-def fit_shortcut(full: KernelScorer, sample: np.ndarray) -> Shortcut | None:
-    """The quickest shortcut for pixels like `sample` (features, pixels), if any saves time."""
+def fit_shortcut(full: KernelScorer, sample: np.ndarray, tolerance: float = 0) -> Shortcut | None:
+    """The quickest shortcut for pixels like `sample` (features, pixels), if any saves time.
+
+    `tolerance` is the share of those pixels that may get another label than the SVM's.
+    """
     if sample.shape[1] < 3 * _FITTED_PIXELS:
         return None
-    scores = full.scores(sample)
-    fitted, checked = sample[:, :_FITTED_PIXELS], sample[:, _FITTED_PIXELS:]
-    targets, truth = scores[:, :_FITTED_PIXELS], winners(scores[:, _FITTED_PIXELS:])
+    # The support vectors stand in for the kinds of ground that the sample missed.
+    vectors = full.centres.T.astype(sample.dtype)
+    fitted = np.hstack([vectors, sample[:, :_FITTED_PIXELS]])
+    checked = np.hstack([vectors, sample[:, _FITTED_PIXELS:]])
+    targets, truth = full.scores(fitted), winners(full.scores(checked))
+    is_vector = np.arange(len(truth)) < len(full.centres)
+    rare = np.flatnonzero(np.bincount(truth[~is_vector], minlength=len(targets)) < _RARE_PIXELS)
     candidates = full.centres[:: 1 + len(full.centres) // _MAX_CANDIDATES]
     basis = 1 / (1 + _WIDTH * full.gamma * squared_distances(fitted.T.astype(float), candidates))
     # Accuracy matters most where two classes are close.
@@ -63,7 +75,7 @@ def fit_shortcut(full: KernelScorer, sample: np.ndarray) -> Shortcut | None:
     order = _forward_selection(gram, moments, _SIZES[-1])
 
     # Rough times per pixel and basis function, in units of one multiply-add.
-    rough_cost = len(sample) + len(scores) + 14
+    rough_cost = len(sample) + len(targets) + 14
     full_cost = len(full.centres) * (rough_cost + 35)
     best, least = None, _LEAST_SAVING * full_cost
     for size in _SIZES:
@@ -72,12 +84,14 @@ def fit_shortcut(full: KernelScorer, sample: np.ndarray) -> Shortcut | None:
         chosen = order[:size]
         weights = np.linalg.solve(gram[np.ix_(chosen, chosen)], moments[chosen]).T
         parts = (full, candidates[chosen], weights, target_mean - weights @ basis_mean[chosen])
-        rough = Shortcut(*parts, 0).rough_scores(checked)
+        rough = Shortcut(*parts, 0, rare).rough_scores(checked)
         gaps = np.subtract(*top_two(rough))
-        doubt = _SAFETY * float(gaps[winners(rough) != truth].max(initial=0.05))
+        wrong = winners(rough) != truth
+        tolerated = np.sort(gaps[wrong])[::-1][int(tolerance * len(gaps)) :]
+        doubt = _SAFETY * float(np.append(tolerated, gaps[wrong & is_vector]).max(initial=0.05))
         cost = size * rough_cost + np.mean(gaps < doubt) * full_cost
         if cost < least:
-            best, least = Shortcut(*parts, doubt), cost
+            best, least = Shortcut(*parts, doubt, rare), cost
     return best
 
 

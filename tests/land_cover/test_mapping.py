@@ -60,6 +60,19 @@ def test_fast_prediction_gives_the_labels_of_scikit_learn():
         assert np.mean(winners(each.scores(test.T.astype(np.float32))) == expected) >= 0.9999
 
 
+def test_the_shortcut_keeps_a_class_that_its_sample_missed():
+    random = np.random.default_rng(0)
+    samples = random.normal(size=(200_000, 5)).astype(np.float32)
+    classes = (samples[:, :4] + 0.5 * random.normal(size=(200_000, 4))).argmax(axis=1)
+    classes[np.square(samples - [1.5, 0, 0, 0, 1.5]).sum(axis=1) < 1] = 4
+    known = np.append(np.arange(800), np.flatnonzero(classes == 4)[:15])
+    scorer = SVM(C=10, gamma=0.2).fit(samples[known], classes[known]).scorer_
+    is_rare = winners(scorer.scores(samples.T)) == 4
+    shortcut = fit_shortcut(scorer, samples[~is_rare][:30_000].T)
+    assert is_rare.sum() > 100
+    assert (winners(shortcut.scores(samples[is_rare].T)) == 4).all()
+
+
 def test_a_large_raster_takes_the_shortcut(tmp_path):
     values, classes = make_scene(300, 300, noise=900)
     image = save(tmp_path / "large.tif", np.tile(values, (1, 5, 5)))
