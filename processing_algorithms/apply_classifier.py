@@ -19,6 +19,7 @@ class ApplyClassifier(LandCoverAlgorithm):
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
         self.add_image()
         self.add_model_input()
+        self.add_backbone_folder()
         self.add_scheduler()
         self.add_map_outputs(optional=False)
 
@@ -33,5 +34,6 @@ class ApplyClassifier(LandCoverAlgorithm):
             paths["OUTPUT_CONFIDENCE"],
             call.progress,
             scheduler=call.scheduler(),
+            backbone=call.backbone(),
         )
         return paths

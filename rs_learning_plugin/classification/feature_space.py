@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..features.reduction import FeatureGroup
+from ..features.reduction import ADDED, FeatureGroup
 from ..progress import SILENT, Progress
 from .examples import Examples
 from .tuning import Tuning, tune
@@ -56,7 +56,8 @@ def fit_space(
         spread += weighted @ labelled @ weighted.T
     variances, axes = np.linalg.eigh(spread)
     lost = _LOST_VARIANCE * min(variances.sum(), 1)
-    count = int(np.clip(np.sum(np.cumsum(variances) > lost), 1, _MAX_DIMENSIONS))
+    most = _MAX_DIMENSIONS + sum(len(group.matrix) for group in groups if group.name == ADDED)
+    count = int(np.clip(np.sum(np.cumsum(variances) > lost), 1, most))
     mixing = (axes[:, ::-1][:, :count].T @ weighted).astype(np.float32)
     return FeatureSpace(mixing, mixing @ known.mean(axis=0), tuning)
 

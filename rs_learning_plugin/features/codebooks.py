@@ -15,13 +15,13 @@ from ..progress import Progress
 
 _LASSO_PENALTY = 0.15  # times a typical patch's length
 _LASSO_STEPS = 8
-_NOISE = 0.7  # times a typical patch value
+_NOISE = 1.5  # times a typical patch value
 _MIXTURE_PATCHES = 20_000
 
 
 @dataclass(frozen=True)
 class Codebook:
-    """`filters` (count, dimensions) are the patterns learnt. Each kind says what the rest is."""
+    """Each code starts as `filters` (count, dimensions) times the patch, plus an offset."""
 
     filters: np.ndarray
     offsets: np.ndarray  # (count,)
@@ -33,6 +33,10 @@ class Codebook:
     def encode(self, patches: np.ndarray) -> np.ndarray:
         """Codes that are never negative."""
         raise NotImplementedError
+
+    def patterns(self) -> np.ndarray:
+        """The whitened patch that each code stands for, up to a factor."""
+        return self.filters
 
     def fits(self, dimensions: int) -> bool:
         return self.offsets.ndim == 1 and self.filters.shape == (len(self.offsets), dimensions)
@@ -97,6 +101,9 @@ class MixtureCodes(Codebook):
         np.exp(np.maximum(codes, -30, out=codes), out=codes)  # smaller numbers are slow
         return np.divide(codes, _row_sums(codes), out=codes)
 
+    def patterns(self) -> np.ndarray:
+        return self.filters / self.precisions
+
     def fits(self, dimensions: int) -> bool:
         return super().fits(dimensions) and self.precisions.shape == self.filters.shape
 
@@ -157,12 +164,15 @@ class AutoencoderCodes(Codebook):
         random, noise = np.random.default_rng(seed), _NOISE * patches.std()
         model = MLPRegressor(
             hidden_layer_sizes=(count,),
-            alpha=0.1,
+            alpha=0.01,
             batch_size=128,
             learning_rate_init=0.003,
             shuffle=False,
             random_state=seed,
         )
+        model.partial_fit(patches[:128], patches[:128])
+        # Units that start mostly off become selective; otherwise the network stays linear.
+        model.intercepts_[0][:] = -2 * patches.std()
         for batch in _batches(patches, 4096, 60, seed, progress):
             noisy = batch + noise * random.standard_normal(batch.shape, np.float32)
             model.partial_fit(noisy, batch)
@@ -174,21 +184,39 @@ class AutoencoderCodes(Codebook):
 
 
 class BoltzmannCodes(Codebook):
-    """The chance that each hidden unit is on. The visible units are the squashed patch."""
+    """The chance that each hidden unit is on.
+
+    Each dimension of a patch has two visible units, for "clearly above zero" and "clearly below".
+    """
 
     @classmethod
     def fit(cls, patches: np.ndarray, count: int, seed: int, progress: Progress) -> Codebook:
         from sklearn.neural_network import BernoulliRBM
 
+        visible = _on_and_off(patches)
         model = BernoulliRBM(count, learning_rate=0.2, batch_size=64, random_state=seed)
-        # A start with most units off leads to selective ones.
-        model.intercept_hidden_ = np.full(count, -4, np.float32)
-        for batch in _batches(_logistic(3 * patches), 64, 4000, seed, progress):
+        # Started otherwise, every hidden unit learns the mean patch.
+        share = visible.mean(axis=0).clip(1e-3, 0.5)
+        model.intercept_visible_ = np.log(share / (1 - share))
+        model.intercept_hidden_ = np.full(count, -3, np.float32)
+        for batch in _batches(visible, 64, 4000, seed, progress):
             model.partial_fit(batch)
         return cls(model.components_, model.intercept_hidden_)
 
     def encode(self, patches: np.ndarray) -> np.ndarray:
-        return _logistic(self._respond(_logistic(3 * patches)))
+        return _logistic(self._respond(_on_and_off(patches)))
+
+    def patterns(self) -> np.ndarray:
+        return np.subtract(*np.hsplit(self.filters, 2))
+
+    def fits(self, dimensions: int) -> bool:
+        return super().fits(2 * dimensions)
+
+
+def _on_and_off(patches: np.ndarray) -> np.ndarray:
+    visible = np.hstack([patches, -patches])
+    visible -= 0.3
+    return np.clip(visible, 0, 1, out=visible)
 
 
 def _logistic(values: np.ndarray) -> np.ndarray:

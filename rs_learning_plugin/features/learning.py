@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from ..errors import UserError
+from ..limits import check_whole
 from ..progress import SILENT, Progress
 from ..threads import map_in_order, single_threaded_blas
 from .learned import LearnedFeatures, compressed
@@ -34,7 +35,7 @@ _PLAIN_BANDS = 4  # up to this many are used as they are
 _BAND_COMPONENTS = 8
 _CODE_COMPONENTS = 24
 _UPPER_SIDE = 3
-_MAX_DIMENSIONS = 96
+_MAX_DIMENSIONS = 128
 _FLOOR = 0.1  # of the median patch's variance
 _WHITENING_FLOOR = 0.1  # of the mean variance
 _LONG_TAIL = 12  # a band's 99.9th percentile over its median
@@ -42,13 +43,10 @@ _LONG_TAIL = 12  # a band's 99.9th percentile over its median
 
 def check_settings(method: str, layers: int, count: int, patch_size: int | None) -> None:
     learner_named(method)
-    for name, value, (least, most) in (
-        ("number of layers", layers, (1, MAX_LAYERS)),
-        ("number of features", count, COUNTS),
-        ("patch size", patch_size or PATCH_SIZES[0], PATCH_SIZES),
-    ):
-        if not least <= value <= most:
-            raise UserError(f"The {name} must be from {least} to {most}, and is {value}.")
+    check_whole("The number of layers", layers, 1, MAX_LAYERS)
+    check_whole("The number of features", count, *COUNTS)
+    if patch_size is not None:
+        check_whole("The patch size", patch_size, *PATCH_SIZES)
 
 
 def fit_features(
@@ -147,6 +145,8 @@ def _fit_layer(
     # The floor keeps directions that hold only noise from being raised to the level of the rest.
     scales = (variances + _WHITENING_FLOOR * variances.mean() + 1e-9) ** -0.5
     whitening = (axes * scales).T[::-1][:_MAX_DIMENSIONS].astype(np.float32)
+    if len(whitening) == len(axes):  # turned back, so that each dimension is still one pixel
+        whitening = axes[:, ::-1].astype(np.float32) @ whitening
     kind = learner_named(method).load()
     fitted = kind.fit(patches @ whitening.T, count, seed, progress)
     codebook = kind(*(np.array(each, np.float32, order="C") for each in vars(fitted).values()))

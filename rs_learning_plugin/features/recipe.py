@@ -26,7 +26,8 @@ class Recipe:
     """Bands are projected to components, which are then averaged at several scales.
 
     The features are, in order: the components, their means at each of `MEAN_LEVELS`, and the
-    textures at each of `TEXTURE_LEVELS`. A spectral recipe stops after the components.
+    textures at each of `TEXTURE_LEVELS`. A spectral recipe stops after the components. A spatial
+    one ends with the `added` planes that follow the bands in its input, as they are.
     """
 
     spatial: bool
@@ -35,6 +36,7 @@ class Recipe:
     projection: np.ndarray  # (components, bands)
     brightness: np.ndarray  # (2, components): the two directions whose texture is measured
     edges: np.ndarray  # for each of LINK_STEPS, the contrast that counts as an edge
+    added: int = 0
 
     @property
     def halo(self) -> int:
@@ -48,11 +50,17 @@ class Recipe:
     def size(self) -> int:
         if not self.spatial:
             return self.components
-        return self.components * (1 + len(MEAN_LEVELS)) + TEXTURES * len(TEXTURE_LEVELS)
+        textures = TEXTURES * len(TEXTURE_LEVELS)
+        return self.components * (1 + len(MEAN_LEVELS)) + textures + self.added
+
+    @property
+    def stride(self) -> int:
+        return 1
 
     def compute(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
         """Features (size, rows, cols) for all but the halo of `values` (bands, rows, cols)."""
-        planes = _project(self.projection, values - self.centre[:, None, None])
+        bands = len(self.centre)
+        planes = _project(self.projection, values[:bands] - self.centre[:, None, None])
         if not valid.all():
             planes *= valid
         if not self.spatial:
@@ -61,7 +69,8 @@ class Recipe:
         features = np.empty((self.size, height, width), np.float32)
         split = self.components * (1 + len(MEAN_LEVELS))
         means = features[:split].reshape(-1, self.components, height, width)
-        textures = features[split:].reshape(-1, TEXTURES, height, width)
+        textures = features[split : self.size - self.added].reshape(-1, TEXTURES, height, width)
+        features[self.size - self.added :] = crop_to(values[bands:], height)
         # Dividing by the sum of the mask keeps nodata out of its neighbours' means.
         shares = [1 / np.maximum(s, 1) for s in window_sums(valid.astype(np.float32), _STEPS)]
 

@@ -22,7 +22,9 @@ _LEAST_LIKENESS = 0.1
 # they are for the rest of the class. Held-out polygons cannot reveal that; they share the bias.
 _POLYGON_FACTORS = {0: 0.15, 2: 0.025, 3: 0.007}
 _POLYGON_TEXTURE_FACTOR = 0.1
+_POLYGON_ADDED_FACTOR = 0.1
 _TINY = 1e-12
+ADDED = "added"
 
 Patch = tuple[np.ndarray, np.ndarray]  # values (bands, rows, cols) and valid (rows, cols)
 
@@ -73,6 +75,16 @@ def fit_recipe(patches: Sequence[Patch], spatial: bool) -> tuple[Recipe, list[Fe
         group if group.name == "pca" else group._replace(prior=trust * group.prior)
         for group in _groups(recipe, as_mnf, as_pca)
     ]
+
+
+def with_added(
+    recipe: Recipe, groups: Sequence[FeatureGroup], count: int, prior: float
+) -> tuple[Recipe, list[FeatureGroup]]:
+    """A spatial recipe and its groups, with `count` more features that form one more group."""
+    widened = [each._replace(matrix=np.pad(each.matrix, [(0, 0), (0, count)])) for each in groups]
+    matrix = np.eye(count, recipe.size + count, recipe.size)
+    added = FeatureGroup(ADDED, matrix, prior, _POLYGON_ADDED_FACTOR)
+    return replace(recipe, added=count), [*widened, added]
 
 
 def _statistics(patches: Sequence[Patch]) -> tuple[np.ndarray, ...]:

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Callable, TypeVar
+from typing import Callable, Protocol, TypeVar
 
 from ..cluster import map_on_cluster
 from ..progress import SILENT, Progress
 from ..threads import map_in_order
 from .grid import Window
-from .raster import Block, Raster
+from .raster import Block
 
 Result = TypeVar("Result")
 
 
+class Readable(Protocol):
+    """A raster, or something that adds bands to one."""
+
+    def read(self, window: Window, bands: Sequence[int] | None = None) -> Block: ...
+
+
 def run_blocks(
-    raster: Raster,
+    raster: Readable,
     function: Callable[[Block], Result],
     windows: Sequence[Window],
     *,
@@ -37,7 +43,7 @@ def run_blocks(
 
 
 def _run_block(
-    raster: Raster,
+    raster: Readable,
     function: Callable[[Block], Result],
     halo: int,
     bands: Sequence[int] | None,

@@ -24,6 +24,7 @@ from ..geodata.raster_writer import check_geotiff_name, write_raster
 from ..geodata.region import Region
 from ..progress import SILENT, Progress
 from ..threads import map_in_order, single_threaded_blas
+from .backbone_files import BackboneSource
 from .classifier_model import ClassifierModel
 
 NO_CONFIDENCE = -1.0
@@ -47,6 +48,7 @@ def apply_classifier(
     progress: Progress = SILENT,
     *,
     scheduler: str | None = None,
+    backbone: BackboneSource | None = None,
 ) -> None:
     """Write the map, and the estimated chance that each pixel's class is right, as GeoTIFFs.
 
@@ -58,6 +60,7 @@ def apply_classifier(
     if not isinstance(model, ClassifierModel):
         model = ClassifierModel.load(model)
     model.check_image(raster, progress)
+    model = model.for_image(raster, backbone, progress.part(0, 0))
     grid = raster.grid
     if grid.window.size >= _SHORTCUT_PIXELS:
         model = quickened(model, raster, progress.part(0, 0))
@@ -98,6 +101,8 @@ def quickened(
 
     def describe(patch: Patch) -> np.ndarray:
         block = patch.block(model.bands)
+        if model.enriched:
+            block = model.enriched.extend(block, patch.window.padded(recipe.halo))
         features = recipe.compute(*block).reshape(recipe.size, -1)
         pixels = np.flatnonzero(crop(block.valid, recipe.halo))
         return features[:, np.random.default_rng(0).permutation(pixels)[:_PIXELS_PER_PATCH]]
@@ -120,6 +125,7 @@ def predict(
     """Classify a window of the raster, block by block."""
     classifier = model.classifier
     planes = 2 * len(model.bands) + classifier.recipe.size + 2 * len(model.legend) + 24
+    planes += 3 * classifier.recipe.added
 
     def block_bytes(side: int) -> int:
         return 4 * planes * (side + 2 * classifier.halo) ** 2
@@ -127,7 +133,7 @@ def predict(
     side = block_size or (512 if block_bytes(512) <= _LARGE_BLOCK_BYTES else 256)
     threads = int(np.clip(_WORKING_BYTES // block_bytes(side), 1, progress.threads))
     return run_blocks(
-        raster,
+        model.for_image(raster).enriched or raster,
         partial(predict_block, classifier, with_confidence=with_confidence),
         window.split(side),
         halo=classifier.halo,

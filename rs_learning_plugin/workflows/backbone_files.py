@@ -56,10 +56,15 @@ class BackboneSource:
     folder: PathLike | None = None
     download: Download = download_with_python
 
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether the weights can be had without a download."""
+        return bool(self.folder) or _is_backbone(_cached_weights())
+
     def weights_file(self, progress: Progress = SILENT) -> Path:
         if self.folder:
             return _checked(Path(self.folder, FILE_NAME))
-        path = cache_folder() / "dinov2-small" / FILE_NAME
+        path = _cached_weights()
         with _fetching:
             if not _is_backbone(path):
                 self._fetch(path, progress)
@@ -79,6 +84,10 @@ class BackboneSource:
                     f"{URL} on any computer and copy it into {path.parent}, or into a folder "
                     "that you give as the backbone folder."
                 ) from error
+
+
+def _cached_weights() -> Path:
+    return cache_folder() / "dinov2-small" / FILE_NAME
 
 
 def _checked(path: Path) -> Path:

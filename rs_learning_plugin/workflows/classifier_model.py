@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from ..classification.pixel_classifier import PixelClassifier
 from ..classification.scorers import GaussianScorer, KernelScorer, Scorer
+from ..features.dense import prefixed, under
 from ..features.recipe import FEATURE_SETS, LINK_STEPS, Recipe
 from ..geodata.legend import Legend
 from ..geodata.outputs import PathLike
 from ..geodata.raster import Raster
 from ..progress import SILENT, Progress
+from .backbone_files import BackboneSource
+from .enrichment import EnrichedRaster, Enrichment
+from .extractors import ready
 from .image_checks import check_bands, check_pixel_size, check_values
 from .model_file import read_model, write_model
 
@@ -21,6 +25,7 @@ _KIND = "classifier"
 _SCORERS: dict[str, type[Scorer]] = {"kernel": KernelScorer, "gaussian": GaussianScorer}
 _RECIPE_ARRAYS = ("centre", "spread", "projection", "brightness", "edges")
 _MAX_COMPONENTS = 64
+_ENRICHED = "enriched"  # a feature set of its own, so that releases without it refuse the file
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class ClassifierModel:
     bands: list[int]  # those in use, from 0
     pixel_metres: float | None
     method: str
+    enrichment: Enrichment | None = None  # gives the recipe's added planes
+    enriched: EnrichedRaster | None = None  # remembers those of one image, and is never stored
 
     def save(self, path: PathLike) -> None:
         classifier, scorer = self.classifier, self.classifier.scorer
@@ -51,11 +58,25 @@ class ClassifierModel:
             "shift": classifier.shift,
             **{f"scorer/{name}": array for name, array in vars(scorer).items()},
         }
+        if self.enrichment:
+            settings["features"] = _ENRICHED
+            settings["enrichment"], added = self.enrichment.stored()
+            arrays.update(prefixed("enrichment", added))
         write_model(path, _KIND, settings, arrays)
 
     @classmethod
     def load(cls, path: PathLike) -> ClassifierModel:
         return read_model(path, _KIND, _build)
+
+    def for_image(
+        self, raster: Raster, backbone: BackboneSource | None = None, progress: Progress = SILENT
+    ) -> ClassifierModel:
+        """This model with `enriched` set for a raster, if it has added features."""
+        if self.enrichment is None or (self.enriched and self.enriched.raster is raster):
+            return self
+        extractor = ready(self.enrichment.extractor, backbone, progress)
+        enrichment = replace(self.enrichment, extractor=extractor)
+        return replace(self, enrichment=enrichment, enriched=EnrichedRaster(raster, enrichment))
 
     def check_image(self, raster: Raster, progress: Progress = SILENT) -> None:
         """Refuse an image on which this model would give a wrong map."""
@@ -70,11 +91,16 @@ def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Classifie
     def single(name: str) -> np.ndarray:
         return arrays[name].astype(np.float32)
 
-    if settings["features"] not in FEATURE_SETS:
+    if settings["features"] not in (*FEATURE_SETS, _ENRICHED):
         raise ValueError(f"its features, {settings['features']}, are unknown")
     recipe = Recipe(
-        settings["features"] == "spatial", *(single(f"recipe/{name}") for name in _RECIPE_ARRAYS)
+        settings["features"] != "spectral", *(single(f"recipe/{name}") for name in _RECIPE_ARRAYS)
     )
+    enrichment = None
+    if settings["features"] == _ENRICHED:
+        added = under("enrichment", arrays)
+        enrichment = Enrichment.restore(settings["enrichment"], added, len(settings["band_names"]))
+        recipe = replace(recipe, added=len(enrichment.projection))
     kind = _SCORERS[settings["scorer"]]
     stored: list[Any] = [arrays[f"scorer/{field.name}"] for field in fields(kind)]
     stored = [each.astype(np.promote_types(each.dtype, np.float32))[()] for each in stored]
@@ -93,6 +119,7 @@ def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Classifie
         [int(band) for band in settings["bands"]],
         None if settings["pixel_metres"] is None else float(settings["pixel_metres"]),
         str(settings["method"]),
+        enrichment,
     )
     if not _is_consistent(model):
         raise ValueError("its parts do not fit together")

@@ -33,7 +33,7 @@ class Learner:
     method: str
 
     def model(self) -> ClassifierModel:
-        raster = self.sample.raster
+        raster, enriched = self.sample.raster, self.sample.enriched
         return ClassifierModel(
             self.training.classifier(self.sample.recipe),
             self.legend,
@@ -41,6 +41,8 @@ class Learner:
             self.sample.bands,
             pixel_metres(raster.grid),
             self.method,
+            enriched.enrichment if enriched else None,
+            enriched,
         )
 
     def pseudo_labels(self) -> Layer:

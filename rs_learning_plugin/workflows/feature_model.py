@@ -27,6 +27,10 @@ class FeatureModel:
     levels: np.ndarray  # the root mean square of each of those
     pixel_metres: float | None
 
+    @property
+    def size(self) -> int:
+        return self.features.size
+
     @classmethod
     def of(cls, source: FeatureModel | PathLike) -> FeatureModel:
         return source if isinstance(source, FeatureModel) else cls.load(source)

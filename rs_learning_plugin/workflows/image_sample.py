@@ -11,7 +11,7 @@ from ..classification.examples import Pixels
 from ..classification.feature_space import FeatureSpace, fit_space
 from ..errors import UserError
 from ..features.recipe import FEATURE_SETS, SPATIAL_HALO
-from ..features.reduction import fit_recipe
+from ..features.reduction import fit_recipe, with_added
 from ..features.smoothing import crop, roughness
 from ..geodata.grid import Window
 from ..geodata.patches import sample_patches, usable_bands
@@ -20,9 +20,15 @@ from ..geodata.region import Region
 from ..geodata.vectors import Layer, LayerSource
 from ..progress import SILENT, Progress
 from ..threads import map_in_order, single_threaded_blas
+from .enrichment import EnrichedRaster
+from .extractors import Extractor
+from .feature_model import FeatureModel
 from .pixel_features import PixelFeatures
 
 POOL_PIXELS = 24_000
+# Beside about 6 for all of the spatial features.
+_BACKBONE_PRIOR = 4.0
+_LEARNED_PRIOR = 1.0
 
 
 class ImageSample(PixelFeatures):
@@ -30,6 +36,7 @@ class ImageSample(PixelFeatures):
 
     The pool lies inside `area` and where `mask` is not zero. Keep one sample to train or suggest
     repeatedly: it remembers the features of labelled pixels. Use it from one thread at a time.
+    An `extractor` adds its features to the spatial ones.
     """
 
     def __init__(
@@ -40,6 +47,7 @@ class ImageSample(PixelFeatures):
         mask: RasterSource | None = None,
         seed: int = 0,
         progress: Progress = SILENT,
+        extractor: Extractor | None = None,
     ) -> None:
         if features not in FEATURE_SETS:
             raise UserError(f"There are no features '{features}'. Choose from {FEATURE_SETS}.")
@@ -50,7 +58,8 @@ class ImageSample(PixelFeatures):
             None if mask is None else Raster.of(mask),
         )
         halo = SPATIAL_HALO if features == "spatial" else 0
-        patches = sample_patches(raster, region, halo, seed, progress.part(0, 0.7))
+        reading = 0.1 if extractor else 0.7
+        patches = sample_patches(raster, region, halo, seed, progress.part(0, reading))
         bands = usable_bands(raster, patches, progress)
         places = [(patch.window, patch.allowed) for patch in patches]
         # Popped one at a time, so that they are never all held twice.
@@ -60,6 +69,12 @@ class ImageSample(PixelFeatures):
         with single_threaded_blas():
             recipe, self.groups = fit_recipe(blocks, features == "spatial")
         super().__init__(raster, bands, recipe, seed)
+        if extractor:
+            windows = [window for window, _ in places]
+            self.enriched = EnrichedRaster.fit(raster, extractor, windows, progress.part(0.1, 0.7))
+            count = len(self.enriched.enrichment.projection)
+            prior = _LEARNED_PRIOR if isinstance(extractor, FeatureModel) else _BACKBONE_PRIOR
+            self.recipe, self.groups = with_added(recipe, self.groups, count, prior)
         self.pool, self.roughness = self._draw_pool(places, blocks, progress.part(0.7, 1))
 
     @cached_property
@@ -83,7 +98,10 @@ class ImageSample(PixelFeatures):
 
         def describe(number: int) -> None:
             here = np.flatnonzero(patch == number)
-            planes = self.recipe.compute(*blocks[number])
+            block = blocks[number]
+            if self.enriched:
+                block = self.enriched.extend(block, places[number][0].padded(halo))
+            planes = self.recipe.compute(*block)
             features[here] = planes[:, rows[here], cols[here]].T
             spectra[here] = crop(blocks[number][0], halo)[:, rows[here], cols[here]].T
             edges = roughness(self.recipe.guide(planes, 1), crop(blocks[number][1], halo))

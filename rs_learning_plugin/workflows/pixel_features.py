@@ -17,6 +17,7 @@ from ..geodata.raster import Raster
 from ..progress import SILENT, Progress
 from ..thinning import thin
 from ..threads import map_in_order
+from .enrichment import EnrichedRaster
 
 MAX_TRAINING_PIXELS = 3000
 _GROUP_SIDE = 96
@@ -48,6 +49,7 @@ class PixelFeatures:
         self.bands = bands
         self.recipe = recipe
         self.seed = seed
+        self.enriched: EnrichedRaster | None = None  # gives the recipe's added planes
         self._described: dict[tuple[int, int], Square] = {}
 
     def describe(
@@ -60,10 +62,12 @@ class PixelFeatures:
         known = [self._described[key].radius if key in self._described else -1 for key in keys]
         new = np.flatnonzero(known < radii)
 
+        source = self.enriched or self.raster
+
         def read(group: tuple[Window, np.ndarray]) -> None:
             members = new[group[1]]
             window = group[0].padded(int(radii[members].max()))
-            block = self.raster.read(window.padded(self.recipe.halo), self.bands)
+            block = source.read(window.padded(self.recipe.halo), self.bands)
             features, valid = self.recipe.compute(*block), crop(block.valid, self.recipe.halo)
             for member in members:
                 row, col = keys[member]
@@ -72,7 +76,7 @@ class PixelFeatures:
                     features[(slice(None), *square)].copy(),
                     valid[square].copy(),
                     crop(block.values, self.recipe.halo)[
-                        :, row - window.row, col - window.col
+                        : len(self.bands), row - window.row, col - window.col
                     ].copy(),
                 )
 
