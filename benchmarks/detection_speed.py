@@ -23,7 +23,6 @@ import numpy as np
 from osgeo import gdal
 
 from rs_learning_plugin.detection.scene import TILE
-from rs_learning_plugin.detection.screen import OPEN
 from rs_learning_plugin.features.backbone import PATCH, standardise
 from rs_learning_plugin.geodata.gdal_errors import gdal_errors
 from rs_learning_plugin.geodata.raster import Raster
@@ -107,7 +106,7 @@ def screening() -> Rows:
     model = airport_model()
     parts = [
         part._replace(
-            detector=replace(part.detector, screen=replace(part.detector.screen, threshold=OPEN))
+            detector=replace(part.detector, locator=replace(part.detector.locator, screen=None))
         )
         for part in model.parts
     ]

@@ -13,8 +13,9 @@ from qgis.core import (
     QgsProcessingParameterString,
 )
 
-from ..rs_learning_plugin.detection.methods import METHODS
-from .base import ANY_GEOMETRY, POLYGONS, tr
+from ..rs_learning_plugin.detection.methods import AUTO, FEATURE_CHOICES, METHODS
+from ..rs_learning_plugin.detection.proposals import GENERATORS
+from .base import ANY_GEOMETRY, MODEL_FILTER, POLYGONS, tr
 from .detection import DetectionAlgorithm
 
 if TYPE_CHECKING:
@@ -81,6 +82,18 @@ class TrainDetector(DetectionAlgorithm):
         )
         help = "; ".join(f"{name}: {method.summary}" for name, method in METHODS.items())
         self.add_choice("METHOD", "Method", METHODS, help)
+        help = "Auto is the method's own choice. Only the backbone needs a download."
+        self.add_choice("FEATURES", "Features", FEATURE_CHOICES, help)
+        self.add(
+            QgsProcessingParameterFile(
+                "FEATURE_MODEL", tr("Feature model"), fileFilter=MODEL_FILTER, optional=True
+            ),
+            "Features learned from your own imagery, with all its bands, in place of the "
+            "backbone. They are stored in the detector.",
+            advanced=True,
+        )
+        help = "The boxes that the method chooses among, if it uses any. Auto is its own choice."
+        self.add_choice("PROPOSALS", "Proposals", (AUTO, *GENERATORS), help)
         self.add_backbone_options()
         self.add_seed()
         self.add_model_output()
@@ -115,6 +128,9 @@ class TrainDetector(DetectionAlgorithm):
             count_field=call.text("COUNT_FIELD"),
             image_field=call.text("IMAGE_FIELD"),
             method=call.choice("METHOD"),
+            features=call.choice("FEATURES"),
+            feature_model=call.file("FEATURE_MODEL") or None,
+            proposals=call.choice("PROPOSALS"),
             seed=call.integer("SEED"),
             styles=call.class_styles(styled, class_field) if class_field and labels else None,
             **self.backbone_options(call),

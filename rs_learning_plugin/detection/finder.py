@@ -31,9 +31,11 @@ class Peaks(NamedTuple):
     places: np.ndarray
     cells: np.ndarray
     scores: np.ndarray  # log-odds
+    bounds: np.ndarray | None = None  # top, left, bottom, right, if the method has its own boxes
 
     def take(self, chosen: np.ndarray | slice) -> Peaks:
-        return Peaks(*(column[chosen] for column in self))
+        bounds = None if self.bounds is None else self.bounds[chosen]
+        return Peaks(self.places[chosen], self.cells[chosen], self.scores[chosen], bounds)
 
 
 def heat_of(cells: Cells, logits: np.ndarray) -> np.ndarray:

@@ -105,7 +105,7 @@ class Ground:
         mean = sample.mean(axis=0)
         sample -= mean
         variances, axes = linalg.eigh(sample.T @ sample / len(sample), driver="evd")
-        variances = np.maximum(variances[-_COMPONENTS:], 1e-3)
+        variances = np.maximum(variances[-_COMPONENTS:], 1e-6 * variances[-1] + 1e-12)
         projection = axes[:, -_COMPONENTS:] / (variances**0.25 * np.mean(variances**0.5) ** 0.5)
         return mean, projection.astype(np.float32)
 

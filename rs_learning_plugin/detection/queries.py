@@ -8,11 +8,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..progress import Progress
-from ..threads import map_in_order
 from .boxes import without_duplicates
 from .cells import Cells, spaced
 from .detector import Detector
-from .finder import find_peaks, heat_of
 from .scene import Scene
 
 SIDE = 2.0  # of a suggested square, in object lengths
@@ -33,9 +31,7 @@ def doubtful_places(
     scene: Scene, detector: Detector, raw: np.ndarray, cells: Cells, progress: Progress
 ) -> Candidates:
     """Detections, each worth the uncertainty of the answer for the square around it."""
-    chunks = np.array_split(raw, len(raw) // 4096 + 1)
-    logits = np.concatenate(list(map_in_order(detector.head, chunks, progress.part(0, 0.2))))
-    peaks = find_peaks(cells, heat_of(cells, logits), detector.length)
+    peaks = detector.search(scene, cells.tiles[:, 1:], progress.part(0, 0.2))[2]
     peaks = peaks.take(np.argsort(np.abs(peaks.scores - detector.threshold))[:_MAX_FITTED])
     boxes = without_duplicates(detector.boxes_at(scene, peaks, 0, progress.part(0.2, 1)))
     found = cells.index(np.insert(boxes.centres, 0, 0, axis=1))

@@ -1,7 +1,7 @@
 """What the detectors need from an image.
 
-A scene is an image resampled so that an object spans about `OBJECT_CELLS` cells, each one patch
-of the backbone. Cells are grouped in tiles. A place is (scene number, row, column), in cells; the
+A scene is an image resampled so that an object spans about `OBJECT_CELLS` cells, each with its own
+features. Cells are grouped in tiles. A place is (scene number, row, column), in cells; the
 centre of the first cell is at row 0.5, column 0.5.
 """
 
@@ -22,6 +22,8 @@ class TileFeatures(NamedTuple):
 
 
 class Scene(Protocol):
+    can_stop_early: bool  # whether the first half of its features is cheaper than the whole
+
     @property
     def shape(self) -> tuple[float, float]:
         """Height and width in cells."""
@@ -30,6 +32,11 @@ class Scene(Protocol):
         self, row: int, col: int, screen: Callable[[TileFeatures], bool] | None = None
     ) -> TileFeatures | None:
         """One tile's features; None if it has no data. They stop early if `screen` says no."""
+
+    def read(
+        self, top: float, left: float, cells: float, pixels: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A square as (3, pixels, pixels) values from 0 to 1, and where it holds data."""
 
     def crop(self, row: float, col: float, span: float, pixels: int) -> np.ndarray:
         """(3, pixels, pixels) values from 0 to 1 of a square `span` cells wide about a place."""

@@ -14,12 +14,15 @@ from .evidence import Evidence, no_places
 from .exemplars import look_around
 from .finder import Finder
 from .ground import Ground
+from .head_locator import HeadLocator
 from .scene import Scene
 from .screen import train_screen
 from .selection import choose_examples, shuffled
 from .shape import Surroundings
 
 _STEPS = 160
+
+restore = HeadLocator.restore
 
 
 def learn(
@@ -43,5 +46,7 @@ def learn(
     examples = shuffled(ground, objects)
     shape, _ = Surroundings(scenes, length).learn(examples, progress.part(0.95, 0.97))
     threshold = choose_threshold(ground, peaks, shape, progress.part(0.97, 0.99))
-    screen = train_screen(ground, objects, views, random, progress.part(0.99, 1))
-    return Detector(length, screen, finder.head, shape, threshold)
+    screen = None
+    if scenes[0].can_stop_early:
+        screen = train_screen(ground, objects, views, random, progress.part(0.99, 1))
+    return Detector(length, HeadLocator(finder.head, screen), shape, threshold)

@@ -20,18 +20,26 @@ class View(NamedTuple):
     colours: np.ndarray  # (3, 3)
     gamma: float
 
-    def source_offsets(self, pixels: int) -> tuple[np.ndarray, np.ndarray]:
+    def source_offsets(self, pixels: int, cells: int = VIEW_CELLS) -> tuple[np.ndarray, np.ndarray]:
         """Where each of pixels x pixels samples lies from the example, in source cells."""
-        lattice = (np.mgrid[:pixels, :pixels] + 0.5) * VIEW_CELLS / pixels - VIEW_CELLS / 2
+        lattice = (np.mgrid[:pixels, :pixels] + 0.5) * cells / pixels - cells / 2
         lattice = (lattice + self.offset[:, None, None]) * self.span
         lattice[0] *= self.mirror
         return turned_lattice(lattice, np.array([self.angle]))
 
     def render(self, source: np.ndarray, pixels: int) -> np.ndarray:
         """The (pixels, pixels, 3) view from a (3, n, n) crop of `SOURCE_CELLS`."""
-        rows, cols = np.array(self.source_offsets(pixels)) * source.shape[-1] / SOURCE_CELLS
-        image = sample(source[None], rows, cols)[0].transpose(1, 2, 0)
-        return np.clip(image**self.gamma @ self.colours, 0, 1).astype(np.float32)
+        image = self.resample(source, SOURCE_CELLS, VIEW_CELLS, pixels)
+        return self.recolour(image).transpose(1, 2, 0)
+
+    def resample(self, source: np.ndarray, span: float, cells: int, pixels: int) -> np.ndarray:
+        """(bands, pixels, pixels) that show `cells` of the view, from a crop of `span` cells."""
+        rows, cols = np.array(self.source_offsets(pixels, cells)) * source.shape[-1] / span
+        return sample(source[None], rows, cols)[0]
+
+    def recolour(self, image: np.ndarray) -> np.ndarray:
+        mixed = image.transpose(1, 2, 0) ** self.gamma @ self.colours
+        return np.clip(mixed, 0, 1).astype(np.float32).transpose(2, 0, 1)
 
 
 def view_of(variant: int) -> View:

@@ -19,9 +19,9 @@ from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
 from .detection_counts import count_by_polygon
+from .detection_features import SceneSet
 from .detection_heatmap import write_heatmap
 from .detection_imagery import Imagery
-from .detection_scene import SceneSet
 from .detection_search import (
     Extent,
     SearchArea,
@@ -78,7 +78,7 @@ def detect_objects(
     parts = visible_parts(model, scale, image, progress)
     if image.band_count > 3:
         progress.info(f"Bands {image.band_numbers} serve as red, green and blue.")
-    scene_set = SceneSet([image], backbone, progress)
+    scene_set = SceneSet([image], backbone, progress, model.features)
     scenes = [scene_set.at(part.cell_size * scale)[0] for part in parts]
 
     found, saw_data = [], False

@@ -39,6 +39,10 @@ class Imagery:
         self.pixel_side = math.sqrt(self.pixel_size.prod())
 
     @property
+    def raster(self) -> Raster:
+        return self._open()
+
+    @property
     def band_numbers(self) -> list[int]:
         return [index + 1 for index in self._indexes]
 

@@ -1,4 +1,4 @@
-"""Imagery as the detectors see it: resampled to cells, with cached backbone features."""
+"""Imagery as the detectors see it: resampled to cells, each described by some features."""
 
 from __future__ import annotations
 
@@ -9,18 +9,20 @@ from typing import Callable
 
 import numpy as np
 
-from ..detection.evidence import Evidence
+from ..detection.layout import REACH, described
 from ..detection.scene import TILE, TileFeatures
 from ..detection.views import SOURCE_CELLS, VIEW_CELLS, view_of
 from ..features.backbone import PATCH, WIDTH, Backbone, standardise
+from ..features.dense import DenseFeatures, cell_means
 from ..geodata.grid import Window
-from ..progress import Progress
 from .backbone_files import BackboneSource
 from .detection_imagery import Imagery
 from .feature_cache import FeatureCache
 
 # The name of these features in model files and cache keys. Change it if their values change.
-FEATURES = "dinov2-small/2+8"
+BACKBONE_FEATURES = "dinov2-small/2+8"
+CELL_PIXELS = 8  # at least, for all but the backbone
+_COVERED = 0.25  # the share of a cell that must hold data
 _EARLY, _LATE = 2, 8
 _STEPS_PER_UNIT = 8
 _NARROWEST_TILE = 8  # cells; a sliver at the raster's edge borrows context from its neighbour
@@ -28,21 +30,117 @@ _NARROWEST_TILE = 8  # cells; a sliver at the raster's edge borrows context from
 
 @lru_cache(maxsize=1)
 def load_backbone(weights_file: Path) -> Backbone:
-    return Backbone(weights_file, depth=_LATE)
+    # A cluster's worker may not have the folders of the computer that sent it the scene.
+    found = weights_file if weights_file.is_file() else BackboneSource().weights_file()
+    return Backbone(found, depth=_LATE)
 
 
 class RasterScene:
-    """A `detection.scene.Scene` with cells of about `cell_size` on the ground."""
+    """A `detection.scene.Scene` with cells of about `cell_size` on the ground.
 
-    def __init__(
-        self, imagery: Imagery, cell_size: float, backbone: Backbone, cache: FeatureCache
-    ) -> None:
+    Its features are only the cells' mean colours, for methods that work on the pixels.
+    """
+
+    can_stop_early = False
+
+    def __init__(self, imagery: Imagery, cell_size: float) -> None:
         self.imagery = imagery
-        self._backbone = backbone
-        self._cache = cache
         self.tile_pixels = np.rint(TILE * cell_size / imagery.pixel_size).astype(int).clip(1)
         self.cell_pixels = self.tile_pixels / TILE
         self.shape = tuple(imagery.grid.window.shape / self.cell_pixels)
+
+    def read(
+        self, top: float, left: float, cells: float, pixels: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self.imagery.read(self._window(top, left, cells), (pixels, pixels))
+
+    def crop(self, row: float, col: float, span: float, pixels: int) -> np.ndarray:
+        size = np.maximum(np.rint(span * self.cell_pixels), 1)
+        corner = np.rint(np.array([row, col]) * self.cell_pixels - size / 2)
+        window = Window(*np.concatenate([corner, size]).astype(int).tolist())
+        return self.imagery.read(window, (pixels, pixels))[0]
+
+    def features(
+        self, row: int, col: int, screen: Callable[[TileFeatures], bool] | None = None
+    ) -> TileFeatures | None:
+        pixels, valid = self.read(row * TILE, col * TILE, TILE, TILE * 4)
+        return _if_any(cell_means(pixels, 4).reshape(3, -1).T, cell_means(valid, 4))
+
+    def view_features(self, row: float, col: float, variant: int) -> np.ndarray:
+        source = self.crop(row, col, SOURCE_CELLS, SOURCE_CELLS)
+        return view_of(variant).render(source, VIEW_CELLS).reshape(-1, 3)
+
+    def _window(self, top: float, left: float, cells: float) -> Window:
+        corner = np.rint(np.array([top, left]) * self.cell_pixels)
+        size = np.maximum(np.rint(cells * self.cell_pixels), 1)
+        return Window(*np.concatenate([corner, size]).astype(int).tolist())
+
+
+class DenseScene(RasterScene):
+    """With an extractor of the imagery's colours, or of the raster's own values in `bands`."""
+
+    def __init__(
+        self,
+        imagery: Imagery,
+        cell_size: float,
+        extractor: DenseFeatures,
+        bands: Sequence[int] | None,
+    ) -> None:
+        super().__init__(imagery, cell_size)
+        self._extractor = extractor
+        self._bands = bands
+        self._side = CELL_PIXELS + -CELL_PIXELS % extractor.stride  # of a cell, in pixels
+        self._margin = REACH + -(-extractor.halo // self._side)  # in cells
+
+    def features(
+        self, row: int, col: int, screen: Callable[[TileFeatures], bool] | None = None
+    ) -> TileFeatures | None:
+        margin = self._margin
+        values, valid = self._values(row * TILE - margin, col * TILE - margin, TILE + 2 * margin)
+        covered = cell_means(valid, self._side)[margin:-margin, margin:-margin]
+        return _if_any(self._described(values, valid), covered) if covered.any() else None
+
+    def view_features(self, row: float, col: float, variant: int) -> np.ndarray:
+        view, cells = view_of(variant), VIEW_CELLS + 2 * self._margin
+        span = 2 * round(0.6 * cells * view.span)
+        values, valid = self._values(row - span / 2, col - span / 2, span)
+        seen = view.resample(np.vstack([values, valid[None]]), span, cells, cells * self._side)
+        values = seen[:-1] if self._bands else view.recolour(seen[:-1])
+        return self._described(values, seen[-1] > 0.99)
+
+    def _values(self, top: float, left: float, cells: int) -> tuple[np.ndarray, np.ndarray]:
+        pixels = cells * self._side
+        if self._bands is None:
+            return self.read(top, left, cells, pixels)
+        window = self._window(top, left, cells)
+        resampling = "average" if window.height >= pixels else "cubic"
+        return self.imagery.raster.read(window, self._bands, (pixels, pixels), resampling)
+
+    def _described(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """The cells of a block, less its margin."""
+        spare = (self._margin - REACH) * self._side - self._extractor.halo
+        part = slice(spare, len(valid) - spare)
+        valid = valid[part, part]
+        found = self._extractor.compute(values[:, part, part] * valid, valid)
+        cells = cell_means(found, self._side // self._extractor.stride)
+        return described(cells).astype(np.float16)
+
+
+class BackboneScene(RasterScene):
+    """With the backbone's features, which are cached."""
+
+    can_stop_early = True
+
+    def __init__(
+        self, imagery: Imagery, cell_size: float, weights_file: Path, cache: FeatureCache
+    ) -> None:
+        super().__init__(imagery, cell_size)
+        self._weights_file = weights_file
+        self._cache = cache
+
+    @property
+    def _backbone(self) -> Backbone:
+        return load_backbone(self._weights_file)
 
     def features(
         self, row: int, col: int, screen: Callable[[TileFeatures], bool] | None = None
@@ -55,12 +153,6 @@ class RasterScene:
         if stored.shape[1] == 1:
             return None
         return _unpacked(stored if _passes(stored, screen) else stored[:, : 1 + WIDTH])
-
-    def crop(self, row: float, col: float, span: float, pixels: int) -> np.ndarray:
-        size = np.maximum(np.rint(span * self.cell_pixels), 1)
-        corner = np.rint(np.array([row, col]) * self.cell_pixels - size / 2)
-        window = Window(*np.concatenate([corner, size]).astype(int).tolist())
-        return self.imagery.read(window, (pixels, pixels))[0]
 
     def view_features(self, row: float, col: float, variant: int) -> np.ndarray:
         key = f"view2 {row:.2f} {col:.2f} {variant}"
@@ -91,7 +183,7 @@ class RasterScene:
             padding = ((0, TILE - inside[0]), (0, TILE - inside[1]), (0, 0))
             return np.pad(own, padding).reshape(TILE * TILE, -1).astype(np.int8)
 
-        covered = valid.reshape(TILE, PATCH, TILE, PATCH).mean(axis=(1, 3)) > 0.25
+        covered = valid.reshape(TILE, PATCH, TILE, PATCH).mean(axis=(1, 3)) > _COVERED
         stored = on_tile(covered[:rows, :cols])
         if not stored.any():
             return stored
@@ -111,28 +203,12 @@ class RasterScene:
             self._cache.put(self._full_key(key), values)
 
     def _full_key(self, key: str) -> str:
-        return f"{FEATURES} {self.imagery.identity} {self.tile_pixels.tolist()} {key}"
+        return f"{BACKBONE_FEATURES} {self.imagery.identity} {self.tile_pixels.tolist()} {key}"
 
 
-class SceneSet:
-    """Some images, to be seen at any cell size."""
-
-    def __init__(
-        self, images: Sequence[Imagery], backbone: BackboneSource | None, progress: Progress
-    ) -> None:
-        self.images = images
-        self._backbone = load_backbone((backbone or BackboneSource()).weights_file(progress))
-        self._cache = FeatureCache()
-
-    def at(self, cell_size: float) -> list[RasterScene]:
-        return [RasterScene(each, cell_size, self._backbone, self._cache) for each in self.images]
-
-    def with_evidence(
-        self, cell_size: float, evidence: Evidence
-    ) -> tuple[list[RasterScene], Evidence]:
-        """The scenes, and `evidence` taken from the images' pixels to their cells."""
-        scenes = self.at(cell_size)
-        return scenes, evidence.scaled(np.array([1 / scene.cell_pixels for scene in scenes]))
+def _if_any(values: np.ndarray, covered: np.ndarray) -> TileFeatures | None:
+    valid = covered.ravel() > _COVERED
+    return TileFeatures(values, valid, True) if valid.any() else None
 
 
 def _quantised(tokens: np.ndarray) -> np.ndarray:

@@ -26,6 +26,9 @@ class FeatureCache:
         self._lock = threading.Lock()
         self._room = 0  # bytes that may be written before the folder is measured again
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return FeatureCache, ()  # a cluster's worker has a cache of its own
+
     def get(self, key: str) -> np.ndarray | None:
         path = self._path(key)
         try:

@@ -10,7 +10,7 @@ from ..detection.ground import Ground
 from ..detection.scene import cell_size
 from ..detection.sizes import estimate_length
 from ..progress import Progress
-from .detection_scene import SceneSet
+from .detection_features import SceneSet
 
 USUAL_PIXELS = 52
 _ENOUGH_POINTS = 3

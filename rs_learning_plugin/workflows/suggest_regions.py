@@ -19,7 +19,8 @@ from ..limits import check_whole
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
-from .detection_scene import RasterScene, SceneSet
+from .detection_features import SceneSet
+from .detection_scene import RasterScene
 from .detection_search import (
     Extent,
     SearchArea,
@@ -73,7 +74,7 @@ def suggest_regions(
         scale = model_scale(model, image, object_size, progress)
         parts = visible_parts(model, scale, image, progress)
         views = [(part, part.cell_size * scale, part.detector.length) for part in parts]
-    scene_set = SceneSet([image], backbone, progress)
+    scene_set = SceneSet([image], backbone, progress, model.features if model else None)
 
     found, sizes, labels = [], [], []
     with single_threaded_blas():

@@ -11,7 +11,8 @@ from typing import Any, Callable
 import numpy as np
 
 from ..detection.evidence import Evidence
-from ..detection.methods import METHODS, Method
+from ..detection.methods import AUTO, Method, method_named
+from ..detection.proposals import GENERATORS
 from ..detection.scene import cell_size
 from ..detection.shape import Surroundings
 from ..detection.sizes import other_sizes
@@ -23,12 +24,13 @@ from ..geodata.vectors import Layer, LayerSource
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
+from .detection_features import SceneSet, chosen_kind, prepare_features
 from .detection_imagery import Imagery
-from .detection_scene import SceneSet
 from .detector_model import DetectorModel, Part
+from .feature_model import FeatureModel
 from .image_table import read_image_table
 from .object_size import LEAST_PIXELS, check_visible, describe, in_map_units, on_ground
-from .size_estimate import class_length
+from .size_estimate import USUAL_PIXELS, class_length
 from .weak_labels import Fields, WeakLabels
 
 MAX_CLASSES = 20
@@ -50,6 +52,9 @@ def train_detector(
     object_size: float | None = None,
     bands: Sequence[int] = (),
     method: str = "default",
+    features: str = AUTO,
+    feature_model: FeatureModel | PathLike | None = None,
+    proposals: str = AUTO,
     seed: int = 0,
     styles: Mapping[Any, ClassStyle] | None = None,
     backbone: BackboneSource | None = None,
@@ -59,14 +64,16 @@ def train_detector(
 
     `points` marks single objects with points or lines. `regions` are polygons with a yes or no
     in `presence_field`, a number in `count_field`, or only a class. `rejected` marks false
-    alarms. `object_size` is the typical length in the first image's map units.
+    alarms. `object_size` is the typical length in the first image's map units. `features` and
+    `proposals` replace the method's own; a `feature_model` is embedded in the detector.
     """
-    if method not in METHODS:
-        raise UserError(f"There is no method '{method}'. Choose from: {', '.join(METHODS)}.")
+    recipe = _recipe(method, proposals)
+    kind = chosen_kind(method, features, feature_model is not None)
     table = read_image_table(image_labels, progress) if image_labels else []
     images, numbers = _open_images(rasters, [row.path for row in table], bands)
     labels = WeakLabels(images, Fields(class_field, presence_field, count_field, image_field))
     inputs = [image_labels, *(name for image in images for name in image.files)]
+    inputs += [] if isinstance(feature_model, FeatureModel) else [feature_model]
     for source, add in (
         (points, labels.add_points),
         (regions, labels.add_regions),
@@ -82,6 +89,12 @@ def train_detector(
     legend, evidence = labels.by_class(styles, progress)
     if len(legend) > MAX_CLASSES:
         raise UserError(f"The labels have {len(legend)} classes, and the limit is {MAX_CLASSES}.")
+    for each, known in zip(legend.classes, evidence):
+        if lacking := recipe.lacks(known):
+            raise UserError(
+                f"The method '{method}' needs {' and '.join(recipe.needs)}, but for '{each.name}' "
+                f"there are no {' and no '.join(lacking)}. The default method takes any labels."
+            )
 
     first = images[0]
     given = None if object_size is None else on_ground(object_size, first, progress)
@@ -89,7 +102,9 @@ def train_detector(
         check_visible(legend[0].name, given, _coarsest(images, evidence[0]), SILENT)
     if first.band_count > 3:
         progress.info(f"Bands {first.band_numbers} of {first.name} serve as red, green and blue.")
-    scene_set = SceneSet(images, backbone, progress)
+    rough = given or USUAL_PIXELS * first.pixel_side
+    described_by = prepare_features(kind, feature_model, images, rough, seed, progress)
+    scene_set = SceneSet(images, backbone, progress, described_by)
     parts = []
     with single_threaded_blas():
         for position, known in enumerate(evidence):
@@ -98,7 +113,7 @@ def train_detector(
             length = class_length(scene_set, known, given, len(legend) == 1, step.part(0, 0.1))
             if length != given:
                 step.info(f"Estimated length of '{name}': {describe(length, first)}.")
-            trainer = _ClassTrainer(scene_set, position, name, METHODS[method], seed)
+            trainer = _ClassTrainer(scene_set, position, name, recipe, seed)
             parts += trainer.train_all_sizes(known, length, step.part(0.1, 1))
     model = DetectorModel(
         legend=legend,
@@ -109,6 +124,7 @@ def train_detector(
         object_size=in_map_units(parts[0].length, first),
         band_count=first.band_count,
         bands=tuple(bands),
+        features=described_by,
     )
     if output_model:
         model.save(output_model)
@@ -132,12 +148,12 @@ class _ClassTrainer:
         parts, usual = [], np.ones(len(evidence.points), bool)
         for cells, members in other_sizes(around, main.detector.shape, in_cells.points, step):
             other = float(cells * main.cell_size)
-            if other >= least:
+            # Regions that hold objects say nothing of their size.
+            empty = tuple(bag for bag in evidence.bags if not bag.is_positive)
+            group = replace(evidence, points=evidence.points[members], bags=empty)
+            if other >= least and not self.method.lacks(group):
                 size = describe(other, self.scene_set.images[0])
                 progress.info(f"{len(members)} points of '{self.name}' are on objects of {size}.")
-                # Regions that hold objects say nothing of their size.
-                empty = tuple(bag for bag in evidence.bags if not bag.is_positive)
-                group = replace(evidence, points=evidence.points[members], bags=empty)
                 parts.append(self._train(group, other, step))
                 usual[members] = False
         if parts and usual.any():
@@ -148,8 +164,27 @@ class _ClassTrainer:
         check_visible(self.name, length, _coarsest(self.scene_set.images, evidence), progress)
         cell = cell_size(length)
         scenes, in_cells = self.scene_set.with_evidence(cell, evidence)
-        detector = self.method.learn(scenes, in_cells, length / cell, self.seed, progress)
+        detector = self.method.learner.learn(
+            scenes, in_cells, length / cell, self.seed, progress, **self.method.options
+        )
         return Part(self.position, cell, detector)
+
+
+def _recipe(name: str, proposals: str) -> Method:
+    """The method, with its proposals among its options."""
+    method = method_named(name)
+    if proposals not in (AUTO, *GENERATORS):
+        choices = ", ".join((AUTO, *GENERATORS))
+        raise UserError(f"There are no proposals '{proposals}'. Choose from: {choices}.")
+    if method.proposals is None:
+        if proposals != AUTO:
+            raise UserError(
+                f"The method '{name}' scores every place and takes no proposals. "
+                f"Leave them at '{AUTO}'."
+            )
+        return method
+    chosen = method.proposals if proposals == AUTO else proposals
+    return method._replace(options={**method.options, "proposals": chosen})
 
 
 def _open_images(
