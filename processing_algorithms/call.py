@@ -10,7 +10,6 @@ from qgis.core import (
     QgsApplication,
     QgsCoordinateReferenceSystem,
     QgsFeatureRequest,
-    QgsFeatureSink,
     QgsMapLayer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
@@ -18,7 +17,6 @@ from qgis.core import (
     QgsProcessingFeedback,
     QgsProcessingLayerPostProcessorInterface,
     QgsProcessingOutputLayerDefinition,
-    QgsProcessingUtils,
     QgsProperty,
     QgsRasterLayer,
     QgsVectorLayer,
@@ -28,12 +26,12 @@ from ..rs_learning_plugin import qgis_layers
 from ..rs_learning_plugin.backbone_download import download_with_qgis
 from ..rs_learning_plugin.errors import UserError
 from ..rs_learning_plugin.geodata.legend import ClassStyle
-from ..rs_learning_plugin.geodata.outputs import check_outputs, staged
+from ..rs_learning_plugin.geodata.outputs import check_outputs
 from ..rs_learning_plugin.geodata.raster import Raster
 from ..rs_learning_plugin.geodata.vectors import Layer
 from ..rs_learning_plugin.progress import SILENT, Progress
 from ..rs_learning_plugin.workflows.backbone_files import BackboneSource
-from .destinations import Place, fit_to_format
+from .destinations import Place, fill, fit_to_format, write_file
 
 
 class Call:
@@ -142,19 +140,15 @@ class Call:
         if whole_file:
             layer = fit_to_format(layer, path, crs.toWkt())
         schema = (qgis_layers.qgis_fields(layer.fields), qgis_layers.WKB_TYPES[layer.geometry], crs)
-        # QGIS itself must replace a file that exists, because it may have the file open.
-        if whole_file and not Path(path).exists():
-            with staged(path) as draft:
-                sink, _ = QgsProcessingUtils.createFeatureSink(str(draft), self.context, *schema)
-                _fill(sink, layer, path)
-                del sink  # closes the file
+        if whole_file:
+            write_file(layer, path, schema, self.context)
             return self.algorithm.parameterAsOutputLayer(self.parameters, name, self.context)
         sink, identifier = self.algorithm.parameterAsSink(
             self.parameters, name, self.context, *schema
         )
         if sink is None:
             return None
-        _fill(sink, layer, identifier)
+        fill(sink, layer, identifier)
         return identifier
 
     def style(self, output: str | None, apply: Callable[[Any], None]) -> None:
@@ -204,12 +198,6 @@ class Call:
             if each.type() == "file"
         ]
         return files + [Place.of_layer(layer) for layer in self._input_layers()]
-
-
-def _fill(sink: QgsFeatureSink, layer: Layer, name: str) -> None:
-    features = list(qgis_layers.qgis_features(layer))
-    if not (sink.addFeatures(features, QgsFeatureSink.Flag.FastInsert) and sink.flushBuffer()):
-        raise UserError(f"Cannot write {name}: {sink.lastError()}")
 
 
 class _Styler(QgsProcessingLayerPostProcessorInterface):

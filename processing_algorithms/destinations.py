@@ -1,4 +1,4 @@
-"""Where QGIS will put an output, and what must change in features for the format there."""
+"""Where QGIS will put an output, and writing features in the format there."""
 
 from __future__ import annotations
 
@@ -7,15 +7,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from osgeo import gdal
 from qgis.core import (
     QgsDataSourceUri,
+    QgsFeatureSink,
     QgsGeometry,
     QgsMapLayer,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingUtils,
     QgsProviderRegistry,
     QgsVectorFileWriter,
 )
+from qgis.PyQt import sip
 
+from ..rs_learning_plugin import qgis_layers
 from ..rs_learning_plugin.errors import UserError
+from ..rs_learning_plugin.geodata.outputs import check_room, staged
 from ..rs_learning_plugin.geodata.vectors import Feature, Layer, check_format_keeps_crs
 
 _TABLE_FORMATS = (".csv", ".xlsx", ".ods")
@@ -63,6 +71,34 @@ def fit_to_format(layer: Layer, path: str, crs: str) -> Layer:
         features = [Feature(None, {**f.attributes, "WKT": _wkt(f.wkb)}) for f in layer.features]
         layer = replace(layer, features=features, fields={**layer.fields, "WKT": str})
     return layer
+
+
+def fill(sink: QgsFeatureSink, layer: Layer, name: str) -> None:
+    features = list(qgis_layers.qgis_features(layer))
+    if not (sink.addFeatures(features, QgsFeatureSink.Flag.FastInsert) and sink.flushBuffer()):
+        raise UserError(f"Cannot write {name}: {sink.lastError()}")
+
+
+def write_file(
+    layer: Layer, path: str, schema: tuple[Any, ...], context: QgsProcessingContext
+) -> None:
+    """Write a whole file, or leave what was there. `schema` is fields, geometry type and CRS."""
+    with staged(path) as draft:
+        try:
+            sink, _ = QgsProcessingUtils.createFeatureSink(str(draft), context, *schema)
+            try:
+                fill(sink, layer, path)
+            finally:
+                gdal.ErrorReset()
+                sip.delete(sink)  # closes the file, and QGIS does not report a failure to
+            if gdal.GetLastErrorType() >= gdal.CE_Failure:
+                raise OSError(gdal.GetLastErrorMsg())
+            if Path(path).exists():
+                check_room(draft)
+                # QGIS may have the file open, and lets go only when it replaces it itself.
+                sip.delete(QgsProcessingUtils.createFeatureSink(path, context, *schema)[0])
+        except QgsProcessingException as error:
+            raise OSError(str(error)) from None
 
 
 def _no_formula(value: Any) -> Any:

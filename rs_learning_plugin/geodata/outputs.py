@@ -15,6 +15,7 @@ PathLike = Union[str, "os.PathLike[str]"]
 
 # Left beside a replaced raster, these would show the old statistics, legend or pixels.
 _STALE_SIDECARS = (".aux.xml", ".ovr", ".msk", ".vat.dbf")
+_SPARE_BYTES = 8192  # more than a disk block
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
@@ -34,6 +35,16 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
         seen.add(output.resolve())
 
 
+def check_room(draft: Path) -> None:
+    """Raise OSError if a staged file cannot grow: many GDAL drivers hide a failed last write."""
+    for path in filter(Path.is_file, draft.parent.iterdir()):
+        with path.open("ab") as file:
+            size = file.tell()
+            file.write(bytes(_SPARE_BYTES))
+            file.flush()
+            file.truncate(size)
+
+
 @contextmanager
 def staged(path: PathLike) -> Iterator[Path]:
     """Yield a place to write; on success, move what is there to `path`, with its sidecars.
@@ -46,6 +57,7 @@ def staged(path: PathLike) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(".partial", ".rs-learning-", target.parent) as folder:
             draft = Path(folder, target.name)
             yield draft
+            check_room(draft)
             sidecars = [file for file in Path(folder).iterdir() if file != draft]
             # The main file first: if another program holds it open, nothing else has changed.
             draft.replace(target)
