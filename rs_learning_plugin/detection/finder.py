@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, Callable, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
@@ -70,9 +70,7 @@ class Finder:
         folds = random.integers(_FOLDS, size=tiles)
         folds[occupied] = np.arange(len(occupied)) % _FOLDS
         self._folds = np.repeat(folds, TILE**2)
-        self._heads = [
-            untrained_head(ground.features.shape[1], _UNITS, random) for _ in range(_FOLDS)
-        ]
+        self._heads = [self._untrained() for _ in range(_FOLDS)]
         self.logits = np.full(len(ground.cells), -10, np.float32)
         self.views = views
 
@@ -90,8 +88,7 @@ class Finder:
     ) -> None:
         """Learn that `objects` are centres and that the rest, bar `doubtful` places, is not."""
         ground = self.ground
-        distances = ground.cells.distances(objects, _BODY * ground.length)
-        shares = self._shares(distances, doubtful)
+        shares, distances = cell_shares(ground, self.logits, objects, doubtful)
         # Only cells that a head is likely to draw are copied.
         draws = self._random.multinomial(80_000, shares / shares.sum())
         rows = np.flatnonzero(draws)
@@ -105,8 +102,7 @@ class Finder:
             distances = np.concatenate([distances, self.views.distances])
             owners = ground.cells.index(self.views.objects)[self.views.owners]
             folds = np.concatenate([folds, self._folds[owners]])
-        targets = 1.3 * np.exp(-0.5 * (distances / (_CENTRE_SIGMA * ground.length)) ** 2)
-        targets = np.minimum(targets, 1).astype(np.float32)
+        targets = centre_targets(distances, ground.length)
         seeds = self._random.integers(2**32, size=_FOLDS)
 
         def train_fold(fold: int) -> Head:
@@ -114,7 +110,7 @@ class Finder:
             if shares[seen] @ targets[seen] < 0.3 * shares @ targets:
                 seen[:] = True  # this part has nearly all the examples
             random = np.random.default_rng(seeds[fold])
-            head = train_head(
+            head = self._trained(
                 self._heads[fold], features, targets, shares * seen, steps, random, progress
             )
             logits = self.logits.reshape(-1, TILE**2)
@@ -125,24 +121,40 @@ class Finder:
 
         self._heads = list(map_in_order(train_fold, range(_FOLDS), progress))
 
-    def _shares(self, distances: np.ndarray, doubtful: np.ndarray) -> np.ndarray:
-        ground = self.ground
-        core = ground.cells.valid & (distances < _CORE * ground.length)
-        in_doubt = np.isfinite(ground.cells.distances(doubtful, 0.35 * ground.length))
-        rest = ground.cells.valid & ~core & ~in_doubt
-        body = rest & np.isfinite(distances)
-        far = rest & ~body
-        # On easy ground the hardest cells are unlabelled objects, so their weight is bounded.
-        far = far * np.where(ground.in_open_bag, _OPEN_BAG_WEIGHT, 1)
-        hard = far * expit(self.logits)
-        return (
-            0.3 * _spread(core)
-            + 0.25 * _spread(body)
-            + 0.2 * _spread(far)
-            + 0.25 * hard / max(hard.sum(), 3 * core.sum(), 1)
-            + _spread(rest & ground.at_counterexample)
-            * min(0.1, ground.at_counterexample.sum() / 400)
-        )
+    # Another kind of head replaces these two.
+    def _untrained(self) -> Any:
+        return untrained_head(self.ground.features.shape[1], _UNITS, self._random)
+
+    _trained: Callable[..., Any] = staticmethod(train_head)
+
+
+def centre_targets(distances: np.ndarray, length: float) -> np.ndarray:
+    """How much of a centre a place is, from its distance to the nearest object."""
+    targets = 1.3 * np.exp(-0.5 * (distances / (_CENTRE_SIGMA * length)) ** 2)
+    return np.minimum(targets, 1).astype(np.float32)
+
+
+def cell_shares(
+    ground: Ground, logits: np.ndarray, objects: np.ndarray, doubtful: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """How often training should draw each cell, and each one's distance from an object."""
+    distances = ground.cells.distances(objects, _BODY * ground.length)
+    core = ground.cells.valid & (distances < _CORE * ground.length)
+    in_doubt = np.isfinite(ground.cells.distances(doubtful, 0.35 * ground.length))
+    rest = ground.cells.valid & ~core & ~in_doubt
+    body = rest & np.isfinite(distances)
+    far = rest & ~body
+    # On easy ground the hardest cells are unlabelled objects, so their weight is bounded.
+    far = far * np.where(ground.in_open_bag, _OPEN_BAG_WEIGHT, 1)
+    hard = far * expit(logits)
+    shares = (
+        0.3 * _spread(core)
+        + 0.25 * _spread(body)
+        + 0.2 * _spread(far)
+        + 0.25 * hard / max(hard.sum(), 3 * core.sum(), 1)
+        + _spread(rest & ground.at_counterexample) * min(0.1, ground.at_counterexample.sum() / 400)
+    )
+    return shares, distances
 
 
 def _spread(weights: np.ndarray) -> np.ndarray:

@@ -38,6 +38,9 @@ class Ground:
         self.length = length
         tiles, self.evidence = choose_tiles(scenes, evidence, length, progress)
         self.raw, self.cells = load_tiles(scenes, tiles, progress.part(0, 0.97))
+        self._project_all(progress.part(0.97, 1))
+
+    def _project_all(self, progress: Progress) -> None:
         self.mean, self.projection = self._basis()
         offset = self.mean @ self.projection
         self.features = np.empty((len(self.raw), self.projection.shape[1]), np.float32)
@@ -45,7 +48,7 @@ class Ground:
         def project(part: slice) -> None:
             self.features[part] = self.raw[part].astype(np.float32) @ self.projection - offset
 
-        list(map_in_order(project, self.chunks, progress.part(0.97, 1)))
+        list(map_in_order(project, self.chunks, progress))
 
     @property
     def chunks(self) -> list[slice]:
