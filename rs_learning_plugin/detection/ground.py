@@ -96,15 +96,19 @@ class Ground:
             mask[cells] = True
         return mask
 
-    def _basis(self) -> tuple[np.ndarray, np.ndarray]:
-        """Principal components, half whitened, of cells at the labels and cells anywhere."""
+    def _sample(self) -> np.ndarray:
+        """The raw features of cells at the labels and cells anywhere."""
         near = np.isfinite(self.cells.distances(self.evidence.points, self.length / 2))
         zones = [self.cells.valid, self.cells.valid & (near | self.in_positive_bag)]
         if not zones[1].any():
             raise UserError("Every positive label lies on nodata.")
         random = np.random.default_rng(0)
         rows = np.concatenate([random.choice(np.flatnonzero(z), _BASIS_CELLS) for z in zones])
-        sample = self.raw[rows].astype(np.float32)
+        return self.raw[rows].astype(np.float32)
+
+    def _basis(self) -> tuple[np.ndarray, np.ndarray]:
+        """Principal components, half whitened."""
+        sample = self._sample()
         mean = sample.mean(axis=0)
         sample -= mean
         variances, axes = linalg.eigh(sample.T @ sample / len(sample), driver="evd")
