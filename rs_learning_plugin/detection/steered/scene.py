@@ -1,0 +1,41 @@
+"""A scene whose cells are described by circular harmonics."""
+
+from __future__ import annotations
+
+from typing import Callable
+
+import numpy as np
+
+from ...features.dense import cell_means
+from ..scene import TILE, Scene, TileFeatures
+from ..views import VIEW_CELLS, view_of
+from .harmonics import CELL_PIXELS, MARGIN, describe
+
+_COVERED = 0.25  # the share of a cell that must hold data
+
+
+class HarmonicScene:
+    """The pixels of another scene, described for objects `length` cells long."""
+
+    can_stop_early = False
+
+    def __init__(self, scene: Scene, length: float) -> None:
+        self.shape, self.read, self.crop = scene.shape, scene.read, scene.crop
+        self._length = length
+
+    def features(
+        self, row: int, col: int, screen: Callable[[TileFeatures], bool] | None = None
+    ) -> TileFeatures | None:
+        cells = TILE + 2 * MARGIN
+        top, left = row * TILE - MARGIN, col * TILE - MARGIN
+        pixels, valid = self.read(top, left, cells, cells * CELL_PIXELS)
+        valid = cell_means(valid, CELL_PIXELS)[MARGIN:-MARGIN, MARGIN:-MARGIN].ravel() > _COVERED
+        return TileFeatures(describe(pixels, self._length), valid, True) if valid.any() else None
+
+    def view_features(self, row: float, col: float, variant: int) -> np.ndarray:
+        view, cells = view_of(variant), VIEW_CELLS + 2 * MARGIN
+        span = cells * view.span
+        # Finer than the view, so that turning it does not blur it.
+        source = self.crop(row, col, span, round(1.5 * cells * CELL_PIXELS))
+        seen = view.recolour(view.resample(source, span, cells, cells * CELL_PIXELS))
+        return describe(seen, self._length)
