@@ -12,6 +12,7 @@ FEATURE_SETS = ("spatial", "spectral")
 
 # Stored models rely on these. To change them, add a feature set.
 _STEPS = (1, 2, 4, 8)
+_SIGMAS = (0.8, 1.8, 3.7, 7.5)  # of the means that those steps give, in pixels
 MEAN_LEVELS = (0, 2, 3)
 TEXTURE_LEVELS = (2, 3)
 TEXTURES = 3
@@ -19,6 +20,7 @@ _TEXTURE_REACH = 3
 SPATIAL_HALO = sum(_STEPS) + _TEXTURE_REACH
 LINK_STEPS = (1, 2, 4)
 _GUIDE_PLANES = 6
+_PROJECTED_PIXELS = 4096
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,21 @@ class Recipe:
     def stride(self) -> int:
         return 1
 
+    @property
+    def names(self) -> list[str]:
+        """Of the features before the added ones."""
+        own = [f"component {number + 1}" for number in range(self.components)]
+        if not self.spatial:
+            return own
+        means = [f"{name}, mean {_SIGMAS[level]}" for level in MEAN_LEVELS for name in own]
+        details = ("fine", "coarse", "colour")
+        textures = [f"{name} texture {_SIGMAS[n]}" for n in TEXTURE_LEVELS for name in details]
+        return own + means + textures
+
     def compute(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
         """Features (size, rows, cols) for all but the halo of `values` (bands, rows, cols)."""
         bands = len(self.centre)
-        planes = _project(self.projection, values[:bands] - self.centre[:, None, None])
+        planes = _project(self.projection, values[:bands], self.centre)
         if not valid.all():
             planes *= valid
         if not self.spatial:
@@ -117,8 +130,17 @@ class Recipe:
         ]
 
 
-def _project(matrix: np.ndarray, planes: np.ndarray) -> np.ndarray:
-    return (matrix @ planes.reshape(len(planes), -1)).reshape(-1, *planes.shape[1:])
+def _project(
+    matrix: np.ndarray, planes: np.ndarray, centre: np.ndarray | None = None
+) -> np.ndarray:
+    flat = planes.reshape(len(planes), -1)
+    result = np.empty((len(matrix), flat.shape[1]), np.result_type(matrix, planes))
+    # In parts, so that hundreds of bands are not held twice.
+    for start in range(0, flat.shape[1], _PROJECTED_PIXELS):
+        part = np.s_[:, start : start + _PROJECTED_PIXELS]
+        centred = flat[part] if centre is None else flat[part] - centre[:, None]
+        np.matmul(matrix, centred, out=result[part])
+    return result.reshape(-1, *planes.shape[1:])
 
 
 def _means(

@@ -48,6 +48,7 @@ def sample_patches(
     """Patches that hold data inside the region; all of them where the raster is small."""
     check_seed(seed)
     wanted = min(_affordable_cells(raster, halo), limit)
+    raster = raster.for_sweep()
 
     def read(window: Window) -> Patch:
         values = raster.read_bands(window.padded(halo))

@@ -17,6 +17,7 @@ from ..errors import UserError
 from ..limits import MAX_BANDS
 from .gdal_errors import gdal_errors
 from .grid import UNREFERENCED, Grid, Window
+from .sweep import Sweep
 
 # Fill values that files often hold without declaring them.
 _USUAL_FILLS = (-9999.0, -32768.0, -99999.0)
@@ -24,6 +25,7 @@ _LARGEST_MEASUREMENT = 1e15
 # Three zeros can be a black roof. Zero in this many bands is the collar of a scene.
 _BANDS_FOR_ZERO_FILL = 4
 _CACHE_BYTES = 256 * 2**20
+_SWEEP_BYTES = 64 * 2**20
 _RESAMPLING = {
     "nearest": gdal.GRIORA_NearestNeighbour,
     "average": gdal.GRIORA_Average,
@@ -73,6 +75,7 @@ class Raster:
         # One handle for all threads, so that a strip or tile is decoded once.
         self._lock = threading.Lock()
         self._last_row = -1
+        self._sweep: Sweep | None = None
         with gdal_errors(f"Cannot open the raster {self.path}"):
             sources = [_open(each) for each in self._paths]
             if (count := sum(source.RasterCount for source in sources)) > MAX_BANDS:
@@ -85,16 +88,26 @@ class Raster:
             masked = [band for band in bands if band.GetMaskFlags() in (0, gdal.GMF_PER_DATASET)]
             if masked and masked[0].GetMaskFlags() == gdal.GMF_PER_DATASET:
                 masked = masked[:1]
-            self._masks = alphas + [band.GetMaskBand() for band in masked]
+            self._masks = [band.GetMaskBand() for band in masked]
             # By number: comparing GDAL's bands compares their pixels.
-            hidden = {band.GetBand() for band in alphas}
-            self.bands = [_describe(band) for band in bands if band.GetBand() not in hidden]
+            self._alphas = [band.GetBand() for band in alphas]
+            self.bands = [_describe(band) for band in bands if band.GetBand() not in self._alphas]
             self.tile_shape = tuple(bands[0].GetBlockSize()[::-1])
             self.pixel_bytes = sum(gdal.GetDataTypeSize(band.DataType) // 8 for band in bands)
 
     @classmethod
     def of(cls, source: RasterSource) -> Raster:
         return source if isinstance(source, Raster) else cls(source)
+
+    def for_sweep(self) -> Raster:
+        """This raster, for threads that read many windows of it row by row. Drop it afterwards."""
+        is_large = self.grid.window.size * self.pixel_bytes > _SWEEP_BYTES
+        if not is_large or self.dataset.GetDriver().ShortName != "GTiff":
+            return self
+        sweep = Sweep(self.path, self.grid.window, self.tile_shape, self.pixel_bytes)
+        other = object.__new__(Raster)
+        vars(other).update(vars(self), _sweep=sweep if sweep.is_possible else None)
+        return other
 
     def __reduce__(self) -> tuple[object, ...]:
         """Another machine opens the same files. It has a working folder of its own."""
@@ -158,12 +171,21 @@ class Raster:
             "buf_xsize": target.width,
             "resample_alg": _RESAMPLING[resampling],
         }
-        with self._lock, gdal_errors(f"Cannot read {self.path}"):
-            self._trim_cache(window.row)
-            self.dataset.ReadAsArray(
-                *source, buf_obj=part, band_list=[band.number for band in bands], **request
-            )
-            masks = [mask.ReadAsArray(*source, **request) for mask in self._masks]
+
+        def fill(numbers: list[int], out: np.ndarray) -> np.ndarray:
+            if self._sweep and shape == window.shape:
+                self._sweep.read(window.intersection(self.grid.window), numbers, out)
+            else:
+                with self._lock:
+                    self._trim_cache(window.row)
+                    self.dataset.ReadAsArray(*source, buf_obj=out, band_list=numbers, **request)
+            return out
+
+        with gdal_errors(f"Cannot read {self.path}"):
+            fill([band.number for band in bands], part)
+            masks = [fill([each], np.empty_like(part[:1])).squeeze(0) for each in self._alphas]
+            with self._lock:
+                masks += [mask.ReadAsArray(*source, **request) for mask in self._masks]
 
         undeclared = sum(band.nodata is None for band in bands)
         gaps[:] = undeclared >= _BANDS_FOR_ZERO_FILL and not part[0].all() and ~part.any(axis=0)

@@ -54,7 +54,7 @@ def apply_classifier(
 
     `scheduler` is the address of a Dask scheduler whose workers are to compute the blocks.
     """
-    raster = Raster.of(image)
+    raster = Raster.of(image).for_sweep()
     model_file = None if isinstance(model, ClassifierModel) else model
     check_map_outputs(output, confidence, None, [*raster.files, model_file])
     if not isinstance(model, ClassifierModel):

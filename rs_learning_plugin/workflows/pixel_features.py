@@ -62,7 +62,7 @@ class PixelFeatures:
         known = [self._described[key].radius if key in self._described else -1 for key in keys]
         new = np.flatnonzero(known < radii)
 
-        source = self.enriched or self.raster
+        source = self.enriched or self.raster.for_sweep()
 
         def read(group: tuple[Window, np.ndarray]) -> None:
             members = new[group[1]]

@@ -1,0 +1,116 @@
+"""Reading a large GeoTIFF from top to bottom: on all threads, each tile once, in bounded memory.
+
+GDAL's own cache cannot do that. A dataset decodes on one thread at a time, the cache's limit
+belongs to all of QGIS, and it forgets the oldest tiles, which in a sweep are the next ones needed.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+from osgeo import gdal
+
+from .grid import Window
+
+KEPT_BYTES = 360 * 2**20
+_LARGEST_UNIT_BYTES = 128 * 2**20
+_STRIP_UNIT_BYTES = 16 * 2**20
+_PIECE = (32, 256)
+_LAG_ROWS = 128  # scattered windows are only roughly in order
+
+
+class Sweep:
+    """Decodes the file in units of whole tiles or strips, and keeps them as smaller pieces.
+
+    Windows may come in any order, but are cheapest row by row. Call `read` with GDAL's
+    exceptions on.
+    """
+
+    def __init__(self, path: str, whole: Window, tile: Sequence[int], pixel_bytes: int) -> None:
+        self._path, self._whole = path, whole
+        is_striped = tile[1] >= whole.width
+        width = _round_up(whole.width, _PIECE[1]) if is_striped else _round_up(_PIECE[1], tile[1])
+        rows = min(_PIECE[0], 1 + _STRIP_UNIT_BYTES // (width * pixel_bytes))
+        self._unit = _round_up(rows, tile[0]), width
+        self._piece = [unit if unit % side else side for unit, side in zip(self._unit, _PIECE)]
+        self.is_possible = math.prod(self._unit) * pixel_bytes <= _LARGEST_UNIT_BYTES
+        self._capacity = KEPT_BYTES // (math.prod(self._piece) * pixel_bytes)
+        self._pieces: dict[Window, np.ndarray] = {}
+        self._idle: list[gdal.Dataset] = []
+        self._lock = threading.Lock()
+        self._unit_locks: dict[Window, threading.Lock] = {}
+
+    def read(self, window: Window, numbers: Sequence[int], out: np.ndarray) -> None:
+        """Fill `out` with some bands (from 1) of a window that lies on the raster."""
+        units = _covering(window, self._unit)
+        # Leave what another thread is decoding until last, so that threads share the decoding.
+        for wait in (False, True):
+            units = [unit for unit in units if not self._paste(unit, window, numbers, out, wait)]
+
+    def _paste(
+        self, unit: Window, window: Window, numbers: Sequence[int], out: np.ndarray, wait: bool
+    ) -> bool:
+        places = _covering(unit.intersection(window), self._piece)
+        lock = self._unit_locks.setdefault(unit, threading.Lock())
+        if not lock.acquire(wait):
+            return False
+        try:
+            with self._lock:
+                pieces = {place: self._pieces[place] for place in places if place in self._pieces}
+            if len(pieces) < len(places):
+                pieces = self._decode(unit)
+                self._keep(pieces, window)
+        finally:
+            lock.release()
+        indexes = np.subtract(numbers, 1)
+        for place in places:
+            common, piece = place.intersection(window), pieces[place]
+            bands = slice(None) if np.array_equal(indexes, range(len(piece))) else indexes
+            with np.errstate(over="ignore"):  # fill values of 64-bit floats
+                out[(slice(None), *common.within(window))] = piece[(bands, *common.within(place))]
+        return True
+
+    def _decode(self, unit: Window) -> dict[Window, np.ndarray]:
+        with self._lock:
+            dataset = self._idle.pop() if self._idle else gdal.Open(self._path)
+        inside = unit.intersection(self._whole)
+        values = dataset.ReadAsArray(inside.col, inside.row, inside.width, inside.height)
+        dataset.FlushCache()
+        self._idle.append(dataset)
+        values = values.reshape(-1, *inside.shape)
+        return {
+            place: values[(slice(None), *place.within(unit))].copy()
+            for place in _covering(inside, self._piece)
+        }
+
+    def _keep(self, pieces: dict[Window, np.ndarray], window: Window) -> None:
+        def need(place: Window) -> tuple[int, int]:
+            """Least for what the sweep has passed, highest up first; then for the farthest."""
+            is_passed = (
+                place.col + place.width <= window.col or place.row + place.height <= window.row
+            )
+            return (0, place.row) if is_passed else (1, -place.col)
+
+        with self._lock:
+            kept = {**self._pieces, **pieces}
+            places = [place for place in kept if place.row + place.height > window.row - _LAG_ROWS]
+            if len(places) > self._capacity:
+                places = sorted(places, key=need)[len(places) - self._capacity :]
+            self._pieces = {place: kept[place] for place in places}
+
+
+def _round_up(length: int, step: int) -> int:
+    return math.ceil(length / step) * step
+
+
+def _covering(window: Window, shape: Sequence[int]) -> list[Window]:
+    """The cells of a regular grid that a window touches."""
+    starts = [
+        range(first // side * side, first + length, side)
+        for first, length, side in zip(window[:2], window.shape, shape)
+    ]
+    return [Window(row, col, *shape) for row, col in product(*starts)]
