@@ -21,6 +21,7 @@ from ..geodata.legend import ClassStyle
 from ..geodata.outputs import PathLike, check_outputs
 from ..geodata.raster import Raster, RasterSource
 from ..geodata.vectors import Layer, LayerSource
+from ..limits import check_seed
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
@@ -67,6 +68,7 @@ def train_detector(
     alarms. `object_size` is the typical length in the first image's map units. `features` and
     `proposals` replace the method's own; a `feature_model` is embedded in the detector.
     """
+    check_seed(seed)
     recipe = _recipe(method, proposals)
     kind = chosen_kind(method, features, feature_model is not None)
     table = read_image_table(image_labels, progress) if image_labels else []
