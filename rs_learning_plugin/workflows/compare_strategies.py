@@ -16,14 +16,17 @@ from ..geodata.legend import default_colour
 from ..geodata.outputs import PathLike, check_outputs
 from ..geodata.raster import Raster, RasterSource
 from ..geodata.vectors import Feature, Layer, LayerSource
+from ..limits import check_whole
 from ..progress import SILENT, Progress
 from ..threads import map_in_order
 from .image_sample import ImageSample
 from .plot import Plot
 from .replay import first_labels, replay, split_reference
 from .report import table, tag, warning, with_swatch, write_report
+from .suggest_samples import MAX_BATCH
 
 MAX_BUDGET = 2000
+MAX_REPEATS = 50
 _REFERENCE_PIXELS = 12_000
 _FIRST_PER_CLASS = 2
 
@@ -81,8 +84,11 @@ def compare_strategies(
     raster, layer = Raster.of(image), Layer.of(reference)
     check_outputs([report], [*raster.files, layer.path])
     learner, names = method_named(method), list(dict.fromkeys(strategies))
-    if not names or not 0 < budget <= MAX_BUDGET or min(batch, repeats) < 1:
-        raise UserError(f"Choose at least one strategy and repeat, and 1 to {MAX_BUDGET} labels.")
+    if not names:
+        raise UserError("Choose at least one strategy.")
+    check_whole("The number of labels", budget, 1, MAX_BUDGET)
+    check_whole("The number of labels a batch", batch, 1, MAX_BATCH)
+    check_whole("The number of replays", repeats, 1, MAX_REPEATS)
     for name in names:
         strategy_named(name)
     marked = label_pixels(layer, class_field, raster.grid, None, seed, progress, as_sample=True)
