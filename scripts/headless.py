@@ -14,6 +14,7 @@ from .package import build_zip, install
 class Headless:
     def __init__(self, folder: Path) -> None:
         install(build_zip(folder), folder / "profiles" / "default")
+        self.plugins = folder / "profiles" / "default" / "python" / "plugins"
         self.environment = {
             **os.environ,
             "QGIS_CUSTOM_CONFIG_PATH": str(folder),

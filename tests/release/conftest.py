@@ -1,5 +1,7 @@
 import pytest
+from jobs import Jobs
 from rs_learning.rs_learning_plugin.workflows.backbone_files import FILE_NAME, BackboneSource
+from sites import Site
 
 
 @pytest.fixture(scope="session")
@@ -22,3 +24,9 @@ def own_cache(new_cache):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RS_LEARNING_CACHE", new_cache.shared)
         yield new_cache.shared
+
+
+@pytest.fixture(scope="session")
+def clean(provider, tmp_path_factory):
+    """Every algorithm's job on inputs with nothing odd about them."""
+    return Jobs(Site(tmp_path_factory.mktemp("clean")))

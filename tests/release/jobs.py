@@ -1,0 +1,117 @@
+"""A run of every algorithm on a `Site`, with all its outputs, and what those outputs hold."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+from osgeo import ogr
+from qgis.core import QgsApplication, QgsProcessingFeedback
+from rs_learning.processing_algorithms.provider import ALGORITHMS
+from rs_learning.rs_learning_plugin.geodata.gdal_errors import gdal_errors
+from rs_learning.rs_learning_plugin.geodata.raster import Raster
+from rs_learning.rs_learning_plugin.geodata.shapes import Shapes
+from rs_learning.rs_learning_plugin.geodata.vectors import read_layer
+from synthetic import read
+
+NAMES = [each.NAME for each in ALGORITHMS]
+# "@land" is that input of the site, and "@classify.OUTPUT" is that output of another job.
+LABELS = {"LABELS": "@labels", "CLASS_FIELD": "class"}
+REFERENCE = {"REFERENCE": "@reference", "CLASS_FIELD": "class"}
+JOBS = {
+    "suggestsamples": {"INPUT": "@land", **LABELS},
+    "classify": {"INPUT": "@land", **LABELS},
+    "applyclassifier": {"INPUT": "@land", "MODEL": "@classify.OUTPUT_MODEL"},
+    "maponeclass": {"INPUT": "@land", **LABELS, "CLASS_VALUE": "300"},
+    "adaptclassifier": {
+        "INPUT": "@later",
+        "SOURCE": "@land",
+        "SOURCE_LABELS": "@labels",
+        "SOURCE_CLASS_FIELD": "class",
+    },
+    "comparestrategies": {
+        "INPUT": "@land",
+        **REFERENCE,
+        "STRATEGIES": "coverage",
+        "BUDGET": 16,
+        "REPEATS": 2,
+    },
+    "validationsample": {"INPUT": "@classify.OUTPUT", "COUNT": 60},
+    "assessaccuracy": {"INPUT": "@classify.OUTPUT", **REFERENCE},
+    "traindetector": {
+        "INPUT": "@cars",
+        "POINTS": "@clicks",
+        "CLASS_FIELD": "class",
+        "OBJECT_SIZE": "@car_length",
+    },
+    "detectobjects": {"INPUT": "@cars", "MODEL": "@traindetector.OUTPUT_MODEL", "AREA": "@zones"},
+    "suggestregions": {"INPUT": "@cars", "MODEL": "@detector", "POINTS": "@clicks", "COUNT": 3},
+    "assessdetections": {"INPUT": "@detectobjects.OUTPUT", **REFERENCE, "REFERENCE": "@truth"},
+}
+
+
+def algorithm_named(name):
+    return QgsApplication.processingRegistry().algorithmById(f"rslearning:{name}")
+
+
+class Jobs:
+    def __init__(self, site, folder=None):
+        self.site, self.folder = site, folder or site.folder
+        self._results, self.steps = {}, {}
+
+    def inputs(self, name):
+        return {key: self._value(value) for key, value in JOBS[name].items()}
+
+    def _value(self, value):
+        if not str(value).startswith("@"):
+            return value
+        source, _, output = value[1:].partition(".")
+        value = self.results(source)[output] if output else getattr(self.site, source)
+        return str(value) if isinstance(value, Path) else value
+
+    def outputs(self, name, folder=None):
+        folder = folder or self.folder / name
+        return {
+            each.name(): str(folder / f"{each.name()}.{each.defaultFileExtension()}")
+            for each in algorithm_named(name).destinationParameterDefinitions()
+        }
+
+    def run(self, name, folder=None, feedback=None, **changes):
+        import processing
+
+        values = self.inputs(name) | self.outputs(name, folder) | changes
+        return processing.run(f"rslearning:{name}", values, feedback=feedback)
+
+    def results(self, name):
+        if name not in self._results:
+            feedback, self.steps[name] = QgsProcessingFeedback(), []
+            feedback.progressChanged.connect(self.steps[name].append)
+            self._results[name] = self.run(name, feedback=feedback)
+        return self._results[name]
+
+    def grid(self, name):
+        """Of the image that a job's outputs lie on."""
+        source, _, output = JOBS[name]["INPUT"][1:].partition(".")
+        return self.grid(source) if output else Raster(getattr(self.site, source)).grid
+
+
+def content(value):
+    """All that an output holds. A GeoPackage's bytes also hold the time."""
+    if not isinstance(value, str):
+        return value
+    if not value.endswith(".gpkg"):
+        return hashlib.sha256(Path(value).read_bytes()).hexdigest()
+    with gdal_errors("read"):
+        dataset = ogr.Open(value)
+        return [each.ExportToJson() for each in dataset.GetLayer(0)]
+
+
+def on_pixels(path, grid):
+    """A raster's or vector layer's place on the pixels of `grid`, and its values."""
+    if path.endswith(".tif"):
+        own = Raster(path).grid
+        assert own.crs == grid.crs
+        return np.array(grid.to_pixel(*own.to_map([0, own.height], [0, own.width]))), read(path)
+    layer = read_layer(path)
+    # Decimal fields hold lengths, angles and areas, which depend on the georeferencing.
+    exact = [layer.values(name) for name, kind in layer.fields.items() if kind is not float]
+    return Shapes(layer, grid).bounds, exact
