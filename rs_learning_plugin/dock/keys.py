@@ -13,7 +13,7 @@ from qgis.PyQt.QtWidgets import QAbstractSpinBox, QComboBox, QLineEdit, QWidget
 from .lane import Lane
 
 SKIP, BACK, UNDO, PREDICTION, UNCERTAINTY, ESCAPE = "S", "B", "Z", "P", "U", "\x1b"
-CLASS_KEYS = "1234567890ACDEFGHIJKLMNOQRTVWXY"
+CLASS_KEYS = "1234567890ACDEFGHIJKLMNOQRTVWXY"  # pragma: allowlist secret
 
 Bindings = Mapping[str, Callable[[], object]]
 

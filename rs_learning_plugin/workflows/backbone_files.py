@@ -18,9 +18,10 @@ from ..geodata.outputs import PathLike, staged
 from ..progress import SILENT, Progress
 
 NAME = "facebook/dinov2-small"
-REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"  # pragma: allowlist secret
 FILE_NAME = "model.safetensors"
 URL = f"https://huggingface.co/{NAME}/resolve/{REVISION}/{FILE_NAME}"
+# pragma: allowlist nextline secret
 SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 SIZE = 88_249_960
 
