@@ -36,7 +36,7 @@ WKB_TYPES = {
     "none": Qgis.WkbType.NoGeometry,
 }
 # QgsField takes QMetaType from QGIS 3.38 on, and only that in QGIS 4.
-_TYPES = QMetaType.Type if Qgis.versionInt() >= 33800 else QVariant.Type
+_TYPES = QMetaType.Type if Qgis.versionInt() >= 33800 else QVariant.Type  # Qt 5
 _FIELD_TYPES = {
     int: _TYPES.LongLong,
     float: _TYPES.Double,
