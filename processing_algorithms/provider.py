@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from qgis.core import QgsProcessingProvider
+from qgis.core import QgsApplication, QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
 from .adapt_classifier import AdaptClassifier
@@ -13,6 +13,7 @@ from .base import ICON, Algorithm
 from .classify import Classify
 from .compare_strategies import CompareStrategies
 from .detect_objects import DetectObjects
+from .examples import examples
 from .map_one_class import MapOneClass
 from .suggest_regions import SuggestRegions
 from .suggest_samples import SuggestSamples
@@ -57,3 +58,18 @@ class Provider(QgsProcessingProvider):
     def loadAlgorithms(self) -> None:
         for algorithm in ALGORITHMS:
             self.addAlgorithm(algorithm())
+        # A model looks its steps up in the registry, which gets this provider only after loading.
+        registry = QgsApplication.processingRegistry()
+        if registry.providerById(self.id()) is self:
+            self._load_examples()
+        else:
+            registry.providerAdded.connect(self._on_added)
+
+    def _on_added(self) -> None:
+        QgsApplication.processingRegistry().providerAdded.disconnect(self._on_added)
+        self._load_examples()
+        self.algorithmsLoaded.emit()
+
+    def _load_examples(self) -> None:
+        for example in examples():
+            self.addAlgorithm(example)

@@ -1,0 +1,50 @@
+"""The example models, from the installed zip, through qgis_process."""
+
+import numpy as np
+from qgis.core import QgsProcessingModelAlgorithm
+from qgis.gui import QgsProcessingToolboxModel
+from rs_learning.processing_algorithms.examples import FOLDER
+from rs_learning.rs_learning_plugin.geodata.vectors import read_layer
+from synthetic import read
+
+
+def test_they_are_in_the_toolbox_once_and_open_as_plain_models(provider):
+    provider.refreshAlgorithms()
+    toolbox = QgsProcessingToolboxModel()
+
+    def titles(parent, *path):
+        rows = [toolbox.index(row, 0, parent) for row in range(toolbox.rowCount(parent))]
+        found = {toolbox.data(each): each for each in rows}
+        return titles(found[path[0]], *path[1:]) if path else sorted(map(toolbox.data, rows))
+
+    shown = titles(toolbox.index(-1, -1), "RS Learning", "Examples")
+    assert shown == ["Adapt to a new date", "Classify and assess", "Detect and count per zone"]
+    for path in FOLDER.iterdir():
+        model = QgsProcessingModelAlgorithm()
+        assert model.fromFile(str(path)) and model.validate() == (True, [])
+
+
+def test_classify_and_assess(headless, clean, tmp_path):
+    site, outputs = clean.site, {"map": tmp_path / "map.tif", "report": tmp_path / "report.html"}
+    labels = {"labels": site.labels, "class_field": "class"}
+    reference = {"reference": site.reference, "reference_field": "class"}
+    headless.run("classifyandassess", image=site.land, **labels, **reference, **outputs)
+    assert (read(outputs["map"]) == read(clean.results("classify")["OUTPUT"])).all()
+    assert "Overall accuracy" in outputs["report"].read_text(encoding="utf-8")
+
+
+def test_detect_and_count(headless, clean, own_cache, tmp_path, monkeypatch):
+    monkeypatch.setitem(headless.environment, "RS_LEARNING_CACHE", own_cache)
+    site, outputs = clean.site, {"objects": tmp_path / "o.gpkg", "counts": tmp_path / "c.gpkg"}
+    headless.run("detectandcount", image=site.cars, points=site.clicks, zones=site.zones, **outputs)
+    assert read_layer(outputs["counts"]).values("detected") == [2, 4]
+    assert len(read_layer(outputs["objects"]).features) == 6
+
+
+def test_adapt_to_a_new_date(headless, clean, tmp_path):
+    site = clean.site
+    old, new, samples = tmp_path / "old.tif", tmp_path / "new.tif", tmp_path / "samples.gpkg"
+    inputs = {"old_image": site.land, "old_labels": site.labels, "new_image": site.later}
+    outputs = {"old_map": old, "new_map": new, "samples": samples}
+    headless.run("adapttonewdate", **inputs, class_field="class", **outputs)
+    assert np.mean(read(old) == read(new)) > 0.97 and len(read_layer(samples).features) == 10
