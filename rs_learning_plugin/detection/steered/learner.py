@@ -28,22 +28,35 @@ def learn(
     scenes: Sequence[Scene], evidence: Evidence, length: float, seed: int, progress: Progress
 ) -> Detector:
     random = np.random.default_rng(seed)
-    described = [HarmonicScene(scene, length) for scene in scenes]
-    ground = HarmonicGround(described, evidence, length, progress.part(0, 0.3))
-    objects, doubtful = ground.evidence.points, no_places()
-    if needs_discovery(ground.evidence):
-        plain = ground.without_headings(progress.part(0.3, 0.31))
-        found, doubtful = discover(plain, random, progress.part(0.31, 0.34))
-        objects = centred(ground, found, progress.part(0.34, 0.36))
-        doubtful = np.vstack([doubtful, found])
-    views = look_around(ground, objects, progress.part(0.36, 0.5))
-    finder, training = SteeredFinder(ground, objects, random, views), progress.part(0.5, 0.9)
-    for done, steps in enumerate(_STEPS):
-        step = training.part(done / len(_STEPS), (done + 1) / len(_STEPS))
-        finder.train(objects, doubtful, steps, step)
-        peaks = finder.peaks()
-        objects, doubtful = choose_examples(ground, peaks)
-    examples = shuffled(ground, objects)
+    finder = find_objects(scenes, evidence, length, random, progress.part(0, 0.9))
+    ground, peaks = finder.ground, finder.peaks()
+    examples = shuffled(ground, choose_examples(ground, peaks)[0])
     shape, _ = Surroundings(scenes, length).learn(examples, progress.part(0.9, 0.96))
     threshold = choose_threshold(ground, peaks, shape, progress.part(0.96, 1))
     return Detector(length, SteeredLocator(finder.networks, length), shape, threshold)
+
+
+def find_objects(
+    scenes: Sequence[Scene],
+    evidence: Evidence,
+    length: float,
+    random: np.random.Generator,
+    progress: Progress,
+) -> SteeredFinder:
+    """A finder trained on the labels, and then on the other objects that it is sure of."""
+    described = [HarmonicScene(scene, length) for scene in scenes]
+    ground = HarmonicGround(described, evidence, length, progress.part(0, 0.35))
+    objects, doubtful = ground.evidence.points, no_places()
+    if needs_discovery(ground.evidence):
+        plain = ground.without_headings(progress.part(0.35, 0.36))
+        found, doubtful = discover(plain, random, progress.part(0.36, 0.39))
+        objects = centred(ground, found, progress.part(0.39, 0.41))
+        doubtful = np.vstack([doubtful, found])
+    views = look_around(ground, objects, progress.part(0.41, 0.55))
+    finder, training = SteeredFinder(ground, objects, random, views), progress.part(0.55, 1)
+    for done, steps in enumerate(_STEPS):
+        if done:
+            objects, doubtful = choose_examples(ground, finder.peaks())
+        step = training.part(done / len(_STEPS), (done + 1) / len(_STEPS))
+        finder.train(objects, doubtful, steps, step)
+    return finder

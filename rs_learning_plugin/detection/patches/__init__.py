@@ -1,0 +1,1 @@
+"""Detectors that are small networks on patches of pixels, trained from nothing."""
