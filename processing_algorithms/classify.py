@@ -2,7 +2,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from ..rs_learning_plugin.features.choices import FOR_PIXELS
 from .base import POINTS
+from .features import add_feature_model
 from .land_cover import LandCoverAlgorithm
 
 if TYPE_CHECKING:
@@ -23,7 +25,17 @@ class Classify(LandCoverAlgorithm):
         self.add_labels()
         self.add_class_field()
         self.add_method()
-        self.add_features()
+        help = (
+            "spatial: the bands, with their means and textures around each pixel. spectral: each "
+            "pixel's own bands only; faster, and works at any pixel size. backbone: spatial, and "
+            "a pretrained network for very-high-resolution imagery; fetches 88 MB once. learned: "
+            "spatial, and the feature model, or features learnt from the image. auto: learned if "
+            "a feature model is given; backbone if it suits the image and is already on this "
+            "computer; otherwise spatial."
+        )
+        self.add_choice("FEATURES", "Features", FOR_PIXELS, help)
+        add_feature_model(self)
+        self.add_backbone_folder()
         self.add_seed()
         self.add_training_outputs()
         self.add_sink(
@@ -45,6 +57,8 @@ class Classify(LandCoverAlgorithm):
             *outputs.values(),
             method=call.choice("METHOD"),
             features=call.choice("FEATURES"),
+            feature_model=call.file("FEATURE_MODEL") or None,
+            backbone=call.backbone(),
             styles=call.class_styles("LABELS", call.text("CLASS_FIELD")),
             seed=call.integer("SEED"),
             progress=call.progress,

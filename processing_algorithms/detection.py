@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
-    QgsProcessingParameterBand,
     QgsProcessingParameterExtent,
 )
 
 from .base import DETECTION, POLYGONS, Algorithm, tr
+from .features import add_colour_bands, colour_bands
 
 if TYPE_CHECKING:
     from .call import Call
@@ -33,21 +33,13 @@ class DetectionAlgorithm(Algorithm):
 
     def add_backbone_options(self) -> None:
         """BANDS and BACKBONE; `backbone_options` reads them, with OBJECT_SIZE."""
-        self.add(
-            QgsProcessingParameterBand(
-                "BANDS", tr("Red, green and blue bands"), None, "INPUT", True, allowMultiple=True
-            ),
-            "Three bands in this order, or one for grey. By default the bands named or tagged "
-            "red, green and blue; failing that 5, 3, 2 of eight bands, or the first three.",
-            advanced=True,
-        )
+        add_colour_bands(self)
         self.add_backbone_folder()
 
     def backbone_options(self, call: Call) -> dict[str, Any]:
-        bands = self.parameterAsInts(call.parameters, "BANDS", call.context)
         return {
             "object_size": call.number("OBJECT_SIZE"),
-            "bands": bands if call.given("BANDS") else (),
+            "bands": colour_bands(call),
             "backbone": call.backbone(),
             "progress": call.progress,
         }

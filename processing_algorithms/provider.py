@@ -11,9 +11,12 @@ from .assess_accuracy import AssessAccuracy
 from .assess_detections import AssessDetections
 from .base import ICON, Algorithm
 from .classify import Classify
+from .classify_scenes import ClassifyScenes
 from .compare_strategies import CompareStrategies
 from .detect_objects import DetectObjects
 from .examples import examples
+from .extract_features import ExtractFeatures
+from .learn_features import LearnFeatures
 from .map_one_class import MapOneClass
 from .suggest_regions import SuggestRegions
 from .suggest_samples import SuggestSamples
@@ -33,6 +36,9 @@ ALGORITHMS: list[type[Algorithm]] = [
     DetectObjects,
     SuggestRegions,
     AssessDetections,
+    LearnFeatures,
+    ExtractFeatures,
+    ClassifyScenes,
 ]
 
 

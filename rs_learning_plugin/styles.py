@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from qgis.core import (
+    QgsCategorizedSymbolRenderer,
     QgsColorRampShader,
+    QgsFillSymbol,
     QgsMarkerSymbol,
     QgsRasterLayer,
     QgsRasterShader,
+    QgsRendererCategory,
     QgsSingleBandPseudoColorRenderer,
     QgsSingleSymbolRenderer,
     QgsVectorLayer,
 )
 from qgis.PyQt.QtGui import QColor
+
+if TYPE_CHECKING:
+    from .geodata.legend import Legend
 
 _CONFIDENCE = ((0.0, "#440154"), (0.5, "#3b528b"), (0.75, "#21918c"), (1.0, "#fde725"))
 
@@ -34,6 +41,20 @@ def style_ramp(layer: QgsRasterLayer, stops: Sequence[tuple[float, str]]) -> Non
     renderer.setClassificationMin(0)
     renderer.setClassificationMax(1)
     layer.setRenderer(renderer)
+
+
+def style_scenes(layer: QgsVectorLayer, legend: Legend) -> None:
+    """The classes' colours, clear enough to show the imagery beneath."""
+    categories = [
+        QgsRendererCategory(
+            each.label,
+            QgsFillSymbol.createSimple({"color": each.colour, "outline_style": "no"}),
+            each.name,
+        )
+        for each in legend.classes
+    ]
+    layer.setRenderer(QgsCategorizedSymbolRenderer("class", categories))
+    layer.setOpacity(0.55)
 
 
 def style_samples(layer: QgsVectorLayer) -> None:

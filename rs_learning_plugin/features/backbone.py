@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,6 +76,16 @@ def standardise(tokens: np.ndarray) -> np.ndarray:
     variance = np.einsum("...i,...i->...", centred, centred) / np.float32(WIDTH)
     centred *= (1 / np.sqrt(variance + np.float32(1e-6)))[..., None]
     return centred
+
+
+def resized(
+    values: np.ndarray, valid: np.ndarray, shape: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """(planes, rows, cols) and their mask, by cubic resampling that nodata takes no part in."""
+    down, across = (_bicubic(old, new) for old, new in zip(valid.shape, shape))
+    shares = down @ valid.astype(np.float32) @ across.T
+    known = shares > min(0.5, shares.max() / 2)
+    return down @ (values * valid) @ across.T * (known / np.maximum(shares, 1e-6)), known
 
 
 def _apply(linear: Linear, values: np.ndarray) -> np.ndarray:

@@ -3,40 +3,33 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
+from typing import Callable
 
 import numpy as np
 
 from .backbone import PATCH, WIDTH, Backbone, standardise
 from .dense import cell_means
 
-# Stored models rely on these. Middle layers tell ground cover apart better than the last ones.
-LAYERS = (4, 8)
-SIZE = WIDTH * len(LAYERS)
-
-
-@lru_cache(maxsize=1)
-def _network(weights_file: Path) -> Backbone:
-    return Backbone(weights_file, depth=LAYERS[-1])
-
 
 @dataclass(frozen=True)
 class BackboneMap:
-    """`dense.DenseFeatures` of one or three planes from 0 to 1.
+    """`dense.DenseFeatures` of one or three planes from 0 to 1: the tokens after some `layers`.
 
     The network sees the image `shrink` times smaller, in tiles of `cells` a side with `margin`
     more cells around them.
     """
 
-    weights_file: Path
+    layers: tuple[int, ...] = (4, 8)  # middle layers tell scenes apart better than the last ones
     shrink: int = 1
     cells: int = 16
     margin: int = 1
+    load: Callable[[int], Backbone] | None = (
+        None  # gives the network to a depth; `compute` needs it
+    )
 
     @property
     def size(self) -> int:
-        return SIZE
+        return WIDTH * len(self.layers)
 
     @property
     def stride(self) -> int:
@@ -74,9 +67,11 @@ class BackboneMap:
         (top, left), (bottom, right) = places.min(axis=0), places.max(axis=0) + 1
         if not valid.all():
             pixels = np.where(valid[..., None], pixels, pixels[valid].mean(axis=0))
-        network = _network(self.weights_file)
+        if self.load is None:
+            raise RuntimeError("The backbone was used before its weights were found.")
+        network = self.load(self.layers[-1])
         tokens = network.embed(pixels[top * PATCH : bottom * PATCH, left * PATCH : right * PATCH])
-        for number, (start, stop) in enumerate(zip((0, *LAYERS), LAYERS)):
+        for number, (start, stop) in enumerate(zip((0, *self.layers), self.layers)):
             tokens = network.advance(tokens, start, stop)
             part = result[top:bottom, left:right, number * WIDTH : (number + 1) * WIDTH]
             part[:] = standardise(tokens[1:]).reshape(part.shape)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -43,16 +43,24 @@ def check_geotiff_name(path: PathLike | None) -> None:
 
 @contextmanager
 def write_raster(
-    path: PathLike, grid: Grid, dtype: DTypeLike, nodata: float | None, bands: int = 1
+    path: PathLike,
+    grid: Grid,
+    dtype: DTypeLike,
+    nodata: float | None,
+    bands: int = 1,
+    options: Sequence[str] = (),
 ) -> Iterator[RasterWriter]:
-    """Create a GeoTIFF on `grid` that appears at `path` only if the block ends without error."""
+    """Create a GeoTIFF on `grid` that appears at `path` only if the block ends without error.
+
+    `options` overrule the usual creation options.
+    """
     check_geotiff_name(path)
     failure = f"Cannot write {path}"
     with staged(path) as draft:
         with gdal_errors(failure):
             data_type = gdal_array.NumericTypeCodeToGDALTypeCode(np.dtype(dtype))
             dataset = gdal.GetDriverByName("GTiff").Create(
-                str(draft), grid.width, grid.height, bands, data_type, _OPTIONS
+                str(draft), grid.width, grid.height, bands, data_type, [*options, *_OPTIONS]
             )
         try:
             with gdal_errors(failure):

@@ -11,6 +11,7 @@ import numpy as np
 from ..classification.methods import DEFAULT_METHOD, method_named
 from ..classification.training import Training, train
 from ..errors import UserError
+from ..features.choices import AUTO, FOR_PIXELS, check_choice
 from ..geodata.ground import pixel_metres
 from ..geodata.labels import PixelLabels, label_pixels
 from ..geodata.legend import ClassStyle, Legend
@@ -19,7 +20,10 @@ from ..geodata.raster import Raster, RasterSource
 from ..geodata.vectors import Layer, LayerSource, pixel_layer
 from ..progress import SILENT, Progress
 from .apply_classifier import apply_classifier, check_map_outputs
+from .backbone_files import BackboneSource
 from .classifier_model import ClassifierModel
+from .feature_choice import sample_with
+from .feature_model import FeatureModel, FeatureSource
 from .image_sample import ImageSample
 
 
@@ -95,17 +99,22 @@ def classify(
     model_file: PathLike | None = None,
     *,
     method: str = DEFAULT_METHOD,
-    features: str = "spatial",
+    features: str = AUTO,
+    feature_model: FeatureSource | None = None,
+    backbone: BackboneSource | None = None,
     styles: Mapping[Any, ClassStyle] | None = None,
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> Learner:
     """Train, and write whichever of the map, its confidence and the model file are named."""
+    check_choice(features, FOR_PIXELS, feature_model is not None)
     raster, layer = Raster.of(image), Layer.of(labels)
-    check_map_outputs(output, confidence, model_file, [*raster.files, layer.path])
+    inputs = [*raster.files, layer.path, FeatureModel.file_of(feature_model)]
+    check_map_outputs(output, confidence, model_file, inputs)
     share = 0.3 if output or confidence else 1.0
     marked = label_pixels(layer, class_field, raster.grid, styles, seed, progress)
-    sample = ImageSample(raster, features, seed=seed, progress=progress.part(0, share / 3))
+    step = progress.part(0, share / 3)
+    sample = sample_with(raster, features, feature_model, backbone, seed, step)
     learner = learn(sample, marked, method, progress.part(share / 3, share))
     progress.info(_summary(learner))
     write_outputs(learner.model(), raster, output, confidence, model_file, progress.part(share, 1))

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Union
 
 import numpy as np
 
-from ..features.backbone_map import SIZE, BackboneMap
+from ..features.backbone import DEPTH, Backbone
+from ..features.backbone_map import BackboneMap
 from ..features.dense import Stored
 from ..features.photograph import Photograph, Stretch
 from ..geodata.raster import Raster
 from ..progress import Progress
 from .backbone_files import BackboneSource
 from .detection_imagery import Imagery
-from .feature_model import FeatureModel
+from .feature_model import FeatureModel, FeatureSource
 
-# The name of the backbone's features in model files. Change it if their values change.
-BACKBONE = "dinov2-small/4+8"
-_MAX_SHRINK = 8
+BACKBONE = "dinov2-small"
+_MAX_SHRINK = 4
 
 
 def colours_of(raster: Raster, band_numbers: Sequence[int] = ()) -> tuple[list[int], Stretch]:
@@ -38,24 +39,32 @@ class BackboneView:
 
     bands: list[int]
     stretch: Stretch
-    shrink: int = 1
-    weights_file: Path | None = None  # until `ready`
-
-    @property
-    def size(self) -> int:
-        return SIZE
+    network: BackboneMap = field(default_factory=BackboneMap)
 
     @property
     def features(self) -> Photograph:
-        return self.in_tiles()
+        return Photograph(self.stretch, self.network)
 
-    def in_tiles(self, **tiling: int) -> Photograph:
-        weights = self.weights_file or BackboneSource().weights_file()
-        return Photograph(self.stretch, BackboneMap(weights, self.shrink, **tiling))
+    @property
+    def size(self) -> int:
+        return self.network.size
 
     def stored(self) -> Stored:
-        settings = {"backbone": BACKBONE, "bands": self.bands, "shrink": self.shrink}
-        return settings, dict(vars(self.stretch))
+        view = {"layers": list(self.network.layers), "shrink": self.network.shrink}
+        return {"backbone": BACKBONE, "bands": self.bands, **view}, dict(vars(self.stretch))
+
+    @classmethod
+    def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> BackboneView:
+        bands, layers = ([int(each) for each in settings[key]] for key in ("bands", "layers"))
+        shrink = int(settings["shrink"])
+        if not (
+            settings["backbone"] == BACKBONE
+            and layers == sorted(set(layers))
+            and 1 <= layers[0] <= layers[-1] <= DEPTH
+            and 1 <= shrink <= _MAX_SHRINK
+        ):
+            raise ValueError("its backbone is unknown")
+        return cls(bands, Stretch.restore(arrays, len(bands)), BackboneMap(tuple(layers), shrink))
 
 
 Extractor = Union[BackboneView, FeatureModel]
@@ -63,26 +72,39 @@ Extractor = Union[BackboneView, FeatureModel]
 
 def ready(extractor: Extractor, backbone: BackboneSource | None, progress: Progress) -> Extractor:
     """With the backbone's weights found or fetched, if it needs them."""
-    if isinstance(extractor, FeatureModel) or extractor.weights_file:
+    if isinstance(extractor, FeatureModel) or extractor.network.load:
         return extractor
     weights = (backbone or BackboneSource()).weights_file(progress)
-    return replace(extractor, weights_file=weights.absolute())
+    network = replace(extractor.network, load=partial(_load_backbone, weights.absolute()))
+    return replace(extractor, network=network)
+
+
+@lru_cache(maxsize=1)
+def _load_backbone(weights_file: Path, depth: int) -> Backbone:
+    # A cluster's worker may not have the folders of the computer that sent it the job.
+    found = weights_file if weights_file.is_file() else BackboneSource().weights_file()
+    return Backbone(found, depth)
+
+
+def learned_for(
+    raster: Raster, source: FeatureSource | None, seed: int, progress: Progress, layers: int = 1
+) -> FeatureModel:
+    """The given feature model if it fits the raster; without one, features learnt from it."""
+    if source is None:
+        # Here, because applying a model has no need of scikit-learn.
+        from .learn_features import learn_features
+
+        return learn_features(raster, layers=layers, seed=seed, progress=progress)
+    model = FeatureModel.of(source)
+    model.check_image(raster, progress)
+    return model
 
 
 def restore_extractor(
     settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray], band_count: int
 ) -> Extractor:
     """The reverse of `stored`, inside a model for images with `band_count` bands."""
-    extractor: Extractor
-    if "backbone" not in settings:
-        extractor = FeatureModel.restore(settings, arrays)
-    elif settings["backbone"] == BACKBONE and 1 <= int(settings["shrink"]) <= _MAX_SHRINK:
-        bands = [int(band) for band in settings["bands"]]
-        extractor = BackboneView(
-            bands, Stretch.restore(arrays, len(bands)), int(settings["shrink"])
-        )
-    else:
-        raise ValueError("its backbone is unknown")
+    extractor = (BackboneView if "backbone" in settings else FeatureModel).restore(settings, arrays)
     if not all(0 <= band < band_count for band in extractor.bands):
         raise ValueError("its features read bands that it does not have")
     return extractor

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Union
 
 import numpy as np
 
@@ -32,8 +32,12 @@ class FeatureModel:
         return self.features.size
 
     @classmethod
-    def of(cls, source: FeatureModel | PathLike) -> FeatureModel:
+    def of(cls, source: FeatureSource) -> FeatureModel:
         return source if isinstance(source, FeatureModel) else cls.load(source)
+
+    @staticmethod
+    def file_of(source: FeatureSource | None) -> PathLike | None:
+        return None if isinstance(source, FeatureModel) else source
 
     @classmethod
     def load(cls, path: PathLike) -> FeatureModel:
@@ -76,3 +80,6 @@ class FeatureModel:
         ):
             raise ValueError("its learned features do not fit its bands")
         return model
+
+
+FeatureSource = Union[FeatureModel, PathLike]

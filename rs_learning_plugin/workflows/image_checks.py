@@ -13,6 +13,10 @@ from ..progress import Progress
 _PIXEL_SIZE_TOLERANCE = 1.3
 _SUSPECT_VALUE_RATIO = 4
 _WRONG_VALUE_RATIO = 25
+_USE_SPECTRAL = (
+    "Spatial features do not carry over. Resample the image, or train with the spectral "
+    "features, which work at any pixel size."
+)
 
 
 def check_bands(raster: Raster, wanted: list[str], owner: str, progress: Progress) -> None:
@@ -30,17 +34,24 @@ def check_bands(raster: Raster, wanted: list[str], owner: str, progress: Progres
         progress.warn(f"Check that the bands are the same. {listed}")
 
 
-def check_pixel_size(raster: Raster, wanted: float | None, owner: str) -> None:
+def check_pixel_size(
+    raster: Raster, wanted: float | None, owner: str, remedy: str = _USE_SPECTRAL
+) -> None:
     size = pixel_metres(raster.grid)
     if size and wanted and max(size / wanted, wanted / size) > _PIXEL_SIZE_TOLERANCE:
         raise UserError(
             f"{owner} has {wanted:.3g} m pixels, and {raster.name} has {size:.3g} m pixels. "
-            "Spatial features do not carry over. Resample the image, or train with the spectral "
-            "features, which work at any pixel size."
+            + remedy
         )
 
 
-def check_values(raster: Raster, bands: list[int], levels: np.ndarray, progress: Progress) -> None:
+def check_values(
+    raster: Raster,
+    bands: list[int],
+    levels: np.ndarray,
+    progress: Progress,
+    whose: str = "the model was trained on",
+) -> None:
     """Catch a change of units, such as reflectance × 10,000 for reflectance.
 
     `levels` are the root mean squares of `bands` in the training image.
@@ -56,8 +67,8 @@ def check_values(raster: Raster, bands: list[int], levels: np.ndarray, progress:
     sizes = np.sqrt(np.square(sample).mean(axis=1)) / levels
     ratio = max(float(np.median(sizes)), 1e-12)
     message = (
-        f"The values of {raster.name} are about {ratio:.2g} times those the model was "
-        "trained on. Rescale the image to the same units, or train on it."
+        f"The values of {raster.name} are about {ratio:.2g} times those {whose}. "
+        "Rescale the image to the same units, or train on it."
     )
     # A dark tile, such as open sea, is a few times lower without any change of units.
     if not 1 / (4 * _WRONG_VALUE_RATIO) < ratio < _WRONG_VALUE_RATIO:

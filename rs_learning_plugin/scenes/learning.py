@@ -1,0 +1,105 @@
+"""Classes for scenes from a few examples, or from none. Points are places in an `Embedding`."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import solve
+from scipy.sparse import csr_matrix
+
+from ..classification.base import UNLABELLED
+from ..classification.scorers import KernelScorer, rbf, softmax, squared_distances
+from ..clustering import kmeans
+from .embedding import unit
+
+SHARPNESS = 7.0  # turns scores into logits
+_NEIGHBOURS = 10
+_BLEND = 0.7
+_MIXTURE_ROUNDS = 3
+_MIXTURE_VOTE = 0.5
+_UNLABELLED_WEIGHT = 0.15
+_TEMPERATURE = 3
+_RESTARTS = 8
+
+
+def learn_classes(points: np.ndarray, classes: np.ndarray) -> KernelScorer:
+    """`classes` run from 0 without gaps, and are UNLABELLED for most points.
+
+    The unlabelled scenes help twice: each scene is drawn towards its nearest neighbours, and then
+    they all vote for the classes' means and common covariance.
+    """
+    known = classes != UNLABELLED
+    members = np.eye(classes.max() + 1)[classes[known]]
+    targets = members - 1 / members.shape[1]
+    blended = _blended(points, members.shape[1])
+    kernel = rbf(blended, blended[known], 0.5)
+    scores = kernel @ _ridge(kernel[known], targets, 0.1)
+    chances = _mixture(points, known, members, softmax(10 * scores.T).T)
+    scores = (scores + _MIXTURE_VOTE * (chances - chances.mean())) / (1 + _MIXTURE_VOTE)
+    scores[known] = targets
+    return _imitate(points, scores)
+
+
+def learn_clusters(points: np.ndarray, count: int, seed: int) -> KernelScorer:
+    """Up to `count` clusters, the largest first."""
+    blended = _blended(points, count)
+
+    def centres_of(clusters: np.ndarray) -> np.ndarray:
+        numbers, sizes = np.unique(clusters, return_counts=True)
+        order = numbers[np.argsort(-sizes, kind="stable")]
+        return np.array([blended[clusters == each].mean(axis=0) for each in order])
+
+    seeds = np.random.default_rng(seed).integers(2**31, size=_RESTARTS)
+    # Rounded, so that scenes that look the same are never split.
+    tried = [centres_of(kmeans(blended.round(4), count, int(each))) for each in seeds]
+    distances = min((squared_distances(blended, c) for c in tried), key=lambda d: d.min(1).sum())
+    return _imitate(points, (distances.mean(axis=1, keepdims=True) - distances) / 2)
+
+
+def _blended(points: np.ndarray, class_count: int) -> np.ndarray:
+    """Each point mixed with those around it, over a graph of nearest neighbours."""
+    count = min(len(points) // (5 * class_count), _NEIGHBOURS)
+    if count == 0:
+        return points
+    distances = squared_distances(points, points)
+    np.fill_diagonal(distances, np.inf)
+    nearest = np.argpartition(distances, count, axis=1)[:, :count]
+    near = np.take_along_axis(distances, nearest, axis=1)
+    weights = np.exp(-2 * near / (near.max(axis=1, keepdims=True) + 1e-9))
+    starts = np.arange(0, nearest.size + 1, count)
+    graph = csr_matrix((weights.ravel(), nearest.ravel(), starts), distances.shape)
+    graph = graph + graph.T
+    scale = (graph @ np.ones((len(points), 1))) ** -0.5
+    blended = points
+    for _ in range(12):
+        blended = (1 - _BLEND) * points + _BLEND * scale * (graph @ (scale * blended))
+    return unit(blended)
+
+
+def _mixture(
+    points: np.ndarray, known: np.ndarray, members: np.ndarray, chances: np.ndarray
+) -> np.ndarray:
+    """A few rounds of expectation-maximisation for Gaussians that share their covariance."""
+    # However many the unlabelled scenes are, they must not drown the examples.
+    weight = min(_UNLABELLED_WEIGHT, 2 * known.sum() / len(points))
+    for _ in range(_MIXTURE_ROUNDS):
+        shares = weight * chances
+        shares[known] = members
+        totals = shares.sum(axis=0)
+        means = shares.T @ points / totals[:, None]
+        scatter = (points.T * shares.sum(axis=1)) @ points - (means.T * totals) @ means
+        sphere = (np.trace(scatter) / len(scatter) + 1e-6) * np.eye(len(scatter))
+        slopes = np.linalg.solve((scatter + sphere) / (2 * totals.sum()), means.T)
+        logits = points @ slopes - (means.T * slopes).sum(axis=0) / 2
+        chances = softmax(logits.T / _TEMPERATURE).T
+    return chances
+
+
+def _imitate(points: np.ndarray, scores: np.ndarray) -> KernelScorer:
+    """A function that gives these scores, so that it can be stored and applied to other scenes."""
+    weights = _ridge(rbf(points, points), scores, 0.05).T.astype(np.float32)
+    return KernelScorer(points.astype(np.float32), weights, np.zeros(len(weights), np.float32), 1.0)
+
+
+def _ridge(kernel: np.ndarray, targets: np.ndarray, ridge: float) -> np.ndarray:
+    kernel[np.diag_indices_from(kernel)] += ridge
+    return solve(kernel, targets, assume_a="pos", overwrite_a=True)

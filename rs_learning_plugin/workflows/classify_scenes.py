@@ -1,0 +1,170 @@
+"""Give whole tiles or polygons a class: from a few examples, by clustering, or with a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import UserError
+from ..features.choices import AUTO, FOR_SCENES, TILE_SIZES, check_choice
+from ..geodata.labels import label_pixels
+from ..geodata.legend import MAX_CLASSES, ClassStyle, Legend
+from ..geodata.outputs import PathLike, check_outputs
+from ..geodata.raster import Raster, RasterSource
+from ..geodata.scene_units import Polygons, Tiles, Units
+from ..geodata.vectors import Feature, Layer, LayerSource
+from ..limits import check_seed, check_whole
+from ..progress import SILENT, Progress
+from ..threads import single_threaded_blas
+from .backbone_files import BackboneSource
+from .extractors import ready
+from .feature_model import FeatureModel, FeatureSource
+from .scene_model import SceneModel
+from .scene_sample import SceneSample, too_few_classes
+
+MAX_SCENES = 500_000
+
+
+@dataclass(frozen=True)
+class Scenes:
+    layer: Layer  # polygons with `class`, `class_name`, `confidence` and `example`
+    model: SceneModel
+
+
+def classify_scenes(
+    image: RasterSource,
+    labels: LayerSource | None = None,
+    class_field: str = "class",
+    model_file: PathLike | None = None,
+    *,
+    regions: LayerSource | None = None,
+    tile_size: int = 64,
+    clusters: int = 8,
+    model: SceneModel | PathLike | None = None,
+    features: str = AUTO,
+    feature_model: FeatureSource | None = None,
+    backbone: BackboneSource | None = None,
+    styles: Mapping[Any, ClassStyle] | None = None,
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> Scenes:
+    """Classify the polygons of `regions`, or else tiles of `tile_size` pixels.
+
+    The classes are those of `labels`, those of a saved `model`, or else `clusters` clusters.
+    """
+    check_seed(seed)
+    check_choice(features, FOR_SCENES, feature_model is not None)
+    check_whole("The tile size", tile_size, *TILE_SIZES)
+    check_whole("The number of clusters", clusters, 2, MAX_CLASSES)
+    if model is not None and (labels is not None or feature_model is not None):
+        raise UserError(
+            "A saved model brings its own classes and features. Leave out the labels and the "
+            "feature model to apply it, or leave it out to train anew."
+        )
+    raster = Raster.of(image)
+    marks, polygons = (None if each is None else Layer.of(each) for each in (labels, regions))
+    inputs = [*raster.files, *(each.path for each in (marks, polygons) if each)]
+    inputs += [
+        FeatureModel.file_of(feature_model),
+        None if isinstance(model, SceneModel) else model,
+    ]
+    check_outputs([model_file], inputs)
+
+    if model is not None:
+        model = model if isinstance(model, SceneModel) else SceneModel.load(model)
+        model.check_image(raster, progress)
+        units = _units(raster, polygons, model.describer.tile_size)
+        extractor = ready(model.describer.extractor, backbone, progress.part(0, 0))
+        model = replace(model, describer=replace(model.describer, extractor=extractor))
+        described: Mapping[int, np.ndarray | None] = {}
+        examples: dict[int, int] = {}
+        share = 0.0
+    else:
+        units = _units(raster, polygons, tile_size)
+        marked = marks and label_pixels(marks, class_field, raster.grid, styles, seed, progress)
+        if marked and len(np.unique(marked.classes)) < 2:  # known before any slow work
+            everything = np.arange(len(marked.classes))
+            losses = marked.describe_losses(everything[:0], everything)
+            raise too_few_classes(marked.legend.subset(np.unique(marked.classes)), losses)
+        share = SceneSample.share_of(units)
+        step = progress.part(0, share)
+        sample = SceneSample(
+            raster, units, tile_size, features, feature_model, backbone, seed, step
+        )
+        model, examples = sample.learn(marked, step) if marked else (sample.cluster(clusters), {})
+        described = sample.described
+    if model_file:
+        model.save(model_file)
+    layer = label_units(raster, units, model, described, examples, progress.part(share, 1))
+    return Scenes(layer, model)
+
+
+def _units(raster: Raster, polygons: Layer | None, tile_size: int) -> Units:
+    count = len(Tiles(raster.grid, tile_size)) if polygons is None else len(polygons.features)
+    if count > MAX_SCENES:
+        remedy = "Use larger tiles, or clip the image" if polygons is None else "Select fewer"
+        raise UserError(f"That makes {count:,} scenes, and the limit is {MAX_SCENES:,}. {remedy}.")
+    return Tiles(raster.grid, tile_size) if polygons is None else Polygons(raster.grid, polygons)
+
+
+def label_units(
+    raster: Raster,
+    units: Units,
+    model: SceneModel,
+    described: Mapping[int, np.ndarray | None],
+    examples: Mapping[int, int],
+    progress: Progress = SILENT,
+) -> Layer:
+    """Examples keep their class. Tiles without data are left out; such polygons get no class."""
+    positions, confidences = np.full(len(units), -1), np.zeros(len(units))
+
+    def decide(numbers: Any, descriptions: np.ndarray) -> None:
+        if len(numbers):
+            chances = model.probabilities(descriptions)
+            positions[numbers], confidences[numbers] = chances.argmax(axis=0), chances.max(axis=0)
+
+    known = {number: each for number, each in described.items() if each is not None}
+    with single_threaded_blas():
+        decide(list(known), np.array(list(known.values())))
+    rest = [number for number in range(len(units)) if number not in described]
+    for batch in model.describer.describe(raster, units, rest, progress):
+        decide(*batch)
+    empty = positions < 0
+    if empty.all():
+        raise UserError(f"No scene lies on data of {raster.name}.")
+    for number, position in examples.items():
+        if not empty[number]:
+            positions[number], confidences[number] = position, 1
+    if isinstance(units, Polygons) and empty.any():
+        progress.warn(f"Polygons left without a class, as they cover no data: {empty.sum()}.")
+    numbers = np.flatnonzero(~empty | isinstance(units, Polygons)).tolist()
+    return _layer(units, numbers, model.legend, positions, confidences, examples)
+
+
+def _layer(
+    units: Units,
+    numbers: list[int],
+    legend: Legend,
+    positions: np.ndarray,
+    confidences: np.ndarray,
+    examples: Mapping[int, int],
+) -> Layer:
+    ours = {"class": legend.label_type, "class_name": str, "confidence": float, "example": int}
+    taken, names = {*ours, *map(str.casefold, units.fields)}, {}
+    for name in units.fields:  # the polygons keep their fields, under another name if need be
+        names[name] = name
+        while name.casefold() in ours and names[name].casefold() in taken:
+            names[name] = f"in_{names[name]}"
+    features = []
+    for number in numbers:
+        source = units.feature(number)
+        record = {names[name]: source.attributes.get(name) for name in names}
+        if positions[number] >= 0:
+            found, confidence = legend[positions[number]], round(float(confidences[number]), 3)
+            record.update(zip(ours, (found.label, found.name, confidence, int(number in examples))))
+        features.append(Feature(source.wkb, record))
+    fields = {**{names[name]: kind for name, kind in units.fields.items()}, **ours}
+    return Layer(features, fields, units.crs, units.geometry)

@@ -1,0 +1,180 @@
+"""Write any of the features as a raster."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..errors import UserError
+from ..features.backbone import WIDTH
+from ..features.backbone_map import BackboneMap
+from ..features.choices import AUTO, FOR_RASTERS, check_choice
+from ..features.dense import DenseFeatures, alignment, cell_means
+from ..features.hog import Hog
+from ..features.learned import LearnedFeatures
+from ..features.photograph import Photograph
+from ..features.recipe import FEATURE_SETS, Recipe
+from ..features.sift import SiftWords
+from ..features.smoothing import crop
+from ..geodata.blocks import run_blocks
+from ..geodata.gdal_errors import gdal_errors
+from ..geodata.grid import Grid, Window
+from ..geodata.outputs import PathLike, check_outputs
+from ..geodata.patches import sample_patches
+from ..geodata.raster import Block, Raster, RasterSource
+from ..geodata.raster_writer import check_geotiff_name, write_raster
+from ..geodata.region import Region
+from ..limits import check_seed
+from ..progress import SILENT, Progress
+from .backbone_files import BackboneSource
+from .extractors import BackboneView, colours_of, learned_for, ready
+from .feature_model import FeatureModel, FeatureSource
+from .filter_picture import check_picture_name, write_filters
+from .image_sample import ImageSample
+
+MAX_GIGABYTES = 50
+_BLOCK_PIXELS = 256
+_TIFF_STEP = 16  # the side of a GeoTIFF's tiles is a multiple of this
+_WORKING_BYTES = 700 * 2**20
+
+
+def extract_features(
+    image: RasterSource,
+    output: PathLike | None,
+    filters: PathLike | None = None,
+    *,
+    features: str = AUTO,
+    feature_model: FeatureSource | None = None,
+    bands: Sequence[int] = (),
+    backbone: BackboneSource | None = None,
+    seed: int = 0,
+    scheduler: str | None = None,
+    progress: Progress = SILENT,
+) -> None:
+    """Write a GeoTIFF with one band a feature, and a PNG of learned `filters`, if named.
+
+    `bands` are the red, green and blue bands, from 1, for HOG, SIFT and the backbone.
+    """
+    check_seed(seed)
+    check_choice(features, FOR_RASTERS, feature_model is not None)
+    if features == AUTO:
+        features = "spatial" if feature_model is None and not filters else "learned"
+    if filters and features != "learned":
+        raise UserError(f"Only learned features have filters to draw, and these are {features}.")
+    raster = Raster.of(image)
+    check_outputs([output, filters], [*raster.files, FeatureModel.file_of(feature_model)])
+    check_geotiff_name(output)
+    check_picture_name(filters)
+
+    fitting = progress.part(0, 0.1)
+    extractor: DenseFeatures
+    if features == "learned":
+        model = learned_for(raster, feature_model, seed, fitting)
+        extractor, used = model.features, model.bands
+    elif features in FEATURE_SETS:
+        sample = ImageSample(raster, features, seed=seed, progress=fitting)
+        extractor, used = sample.recipe, sample.bands
+    else:
+        extractor, used = _for_photographs(raster, features, bands, backbone, seed, fitting)
+    if output:
+        write_features(raster, extractor, used, output, progress.part(0.1, 1), scheduler)
+    if filters:
+        write_filters(filters, model.features)
+
+
+def _for_photographs(
+    raster: Raster,
+    name: str,
+    band_numbers: Sequence[int],
+    backbone: BackboneSource | None,
+    seed: int,
+    progress: Progress,
+) -> tuple[DenseFeatures, list[int]]:
+    bands, stretch = colours_of(raster, band_numbers)
+    if name == "hog":
+        return Photograph(stretch, Hog()), bands
+    if name == "backbone":
+        view = BackboneView(bands, stretch)
+        _check_size(raster.grid, view.size, view.network.stride)  # before any download
+        return ready(view, backbone, progress).features, bands
+    patches = sample_patches(raster, Region(raster.grid), 0, seed, progress)
+    blocks = [patch.block(bands) for patch in patches]
+    shown = [(stretch.apply(*block), block.valid) for block in blocks]
+    return Photograph(stretch, SiftWords.fit(shown, seed)), bands
+
+
+def write_features(
+    raster: Raster,
+    extractor: DenseFeatures,
+    bands: list[int],
+    output: PathLike,
+    progress: Progress = SILENT,
+    scheduler: str | None = None,
+    block_pixels: int = _BLOCK_PIXELS,
+) -> None:
+    """One pixel a cell, from the image's top left corner; NaN where a cell holds no data."""
+    stride = extractor.stride
+    _check_size(raster.grid, extractor.size, stride)
+    rows, cols = (math.ceil(side / stride) for side in raster.grid.window.shape)
+    covered = Window(0, 0, rows * stride, cols * stride)
+    step = math.lcm(_TIFF_STEP, alignment(extractor) // stride)
+    cells = step * max(1, block_pixels // (step * stride))
+    block_bytes = 4 * 3 * (len(bands) * (cells * stride) ** 2 + extractor.size * cells**2)
+    threads = int(np.clip(_WORKING_BYTES // block_bytes, 1, progress.threads))
+    blocks = run_blocks(
+        raster,
+        partial(_describe, extractor),
+        covered.split(cells * stride),
+        halo=extractor.halo,
+        bands=bands,
+        progress=replace(progress, threads=threads),
+        scheduler=scheduler,
+    )
+    # Such numbers hardly compress, and trying takes longer than computing them.
+    layout = ["COMPRESS=NONE", "INTERLEAVE=BAND", f"BLOCKXSIZE={cells}", f"BLOCKYSIZE={cells}"]
+    grid = raster.grid.part(covered, (rows, cols))
+    with write_raster(output, grid, np.float32, np.nan, extractor.size, layout) as writer:
+        with gdal_errors(f"Cannot write {output}"):
+            for number, name in enumerate(_names(extractor), 1):
+                writer.dataset.GetRasterBand(number).SetDescription(name)
+        any_data = False
+        for window, values in blocks:
+            any_data = any_data or not np.isnan(values[0]).all()
+            writer.write(Window(*(each // stride for each in window)), values)
+        if not any_data:
+            raise UserError(f"No pixel of {raster.name} has data in all of the bands in use.")
+    progress.info(f"Wrote {extractor.size} features for cells of {stride} × {stride} pixels.")
+
+
+def _describe(extractor: DenseFeatures, block: Block) -> np.ndarray:
+    known = cell_means(crop(block.valid, extractor.halo), extractor.stride) > 0
+    if not known.any():
+        return np.full((extractor.size, *known.shape), np.nan, np.float32)
+    values = np.ascontiguousarray(extractor.compute(*block))
+    values[:, ~known] = np.nan
+    return values
+
+
+def _check_size(grid: Grid, size: int, stride: int) -> None:
+    gigabytes = 4 * size * grid.window.size / stride**2 / 1e9
+    if gigabytes > MAX_GIGABYTES:
+        raise UserError(
+            f"These {size} features would take {gigabytes:,.0f} GB, and the limit is "
+            f"{MAX_GIGABYTES} GB. Clip the image, or choose features with larger cells."
+        )
+
+
+def _names(extractor: DenseFeatures) -> list[str]:
+    inner = extractor.inner if isinstance(extractor, Photograph) else extractor
+    if isinstance(inner, Recipe):
+        return inner.names
+    groups = {"hog" if isinstance(inner, Hog) else "word": inner.size}
+    if isinstance(inner, LearnedFeatures):
+        groups = {f"layer {n} code": layer.size for n, layer in enumerate(inner.layers, 1)}
+    elif isinstance(inner, BackboneMap):
+        groups = {f"backbone layer {n} unit": WIDTH for n in inner.layers}
+    return [f"{name} {number + 1}" for name, count in groups.items() for number in range(count)]
