@@ -57,9 +57,8 @@ def test_each_tile_is_decoded_once(image, decoded):
     assert len(decoded) == len(set(decoded)) > 1
 
 
-def test_little_memory_costs_only_time(image, decoded, monkeypatch):
-    monkeypatch.setattr(sweep, "KEPT_BYTES", 2**20)
-    swept = image.for_sweep()
+def test_little_memory_costs_only_time(image, decoded):
+    swept = image.for_sweep(2**20)
     windows, progress = image.grid.window.split(256), Progress(threads=3)
     for window, block in run_blocks(swept, lambda b: b, windows, halo=25, progress=progress):
         assert np.array_equal(block.values, image.read(window.padded(25)).values)

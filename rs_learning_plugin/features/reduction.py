@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -99,13 +99,22 @@ def _statistics(patches: Sequence[Patch]) -> tuple[np.ndarray, ...]:
             both = valid[first] & valid[second]
             here, there = (number[side][both][:: 2 * stride] for side in (first, second))
             steps.append(flat[:, here] - flat[:, there])
-    sample = np.hstack(pixels).astype(float)
-    centre, spread = sample.mean(axis=1), sample.std(axis=1)
+    count = sum(each.shape[1] for each in pixels)
+    centre = sum(each.sum(axis=1, dtype=float) for each in pixels) / count
+    signal = _moments(each - centre[:, None] for each in pixels)
+    spread = np.sqrt(np.diag(signal))
     spread[spread == 0] = 1
-    sample = (sample - centre[:, None]) / spread[:, None]
-    step = np.hstack(steps) / spread[:, None]
-    signal = sample @ sample.T / sample.shape[1]
-    return centre, spread, signal, step @ step.T / (2 * max(step.shape[1], 1))
+    scales = np.outer(spread, spread)
+    return centre, spread, signal / scales, _moments(steps) / (2 * scales)
+
+
+def _moments(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """Mean products of rows. Part by part, as hundreds of bands would fill the memory."""
+    total, count = np.zeros(()), 0
+    for part in parts:
+        exact = part.astype(float)
+        total, count = total + exact @ exact.T, count + part.shape[1]
+    return total / max(count, 1)
 
 
 def _leading(

@@ -21,7 +21,8 @@ _CELL = 64
 _CELL_COUNTS = (24, 144)
 _KEPT_BYTES = 200 * 2**20
 _DECODED_BYTES = 250 * 2**20
-_PLENTY = 64  # times the cells wanted
+_SHARED_BYTES = 128 * 2**20  # the strips that one row of patches lies in
+_PLENTY = 32  # times the cells wanted
 _WANTED_PIXELS = 5000
 
 
@@ -48,7 +49,7 @@ def sample_patches(
     """Patches that hold data inside the region; all of them where the raster is small."""
     check_seed(seed)
     wanted = min(_affordable_cells(raster, halo), limit)
-    raster = raster.for_sweep()
+    raster = raster.for_sweep(_SHARED_BYTES)
 
     def read(window: Window) -> Patch:
         values = raster.read_bands(window.padded(halo))

@@ -99,12 +99,12 @@ class Raster:
     def of(cls, source: RasterSource) -> Raster:
         return source if isinstance(source, Raster) else cls(source)
 
-    def for_sweep(self) -> Raster:
+    def for_sweep(self, kept_bytes: int = 340 * 2**20) -> Raster:
         """This raster, for threads that read many windows of it row by row. Drop it afterwards."""
         is_large = self.grid.window.size * self.pixel_bytes > _SWEEP_BYTES
         if not is_large or self.dataset.GetDriver().ShortName != "GTiff":
             return self
-        sweep = Sweep(self.path, self.grid.window, self.tile_shape, self.pixel_bytes)
+        sweep = Sweep(self.path, self.grid.window, self.tile_shape, self.pixel_bytes, kept_bytes)
         other = object.__new__(Raster)
         vars(other).update(vars(self), _sweep=sweep if sweep.is_possible else None)
         return other

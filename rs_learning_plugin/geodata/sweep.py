@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import threading
+import weakref
 from collections.abc import Sequence
 from itertools import product
 
@@ -16,10 +17,10 @@ from osgeo import gdal
 
 from .grid import Window
 
-KEPT_BYTES = 360 * 2**20
-_LARGEST_UNIT_BYTES = 128 * 2**20
+_DECODING_BYTES = 64 * 2**20  # decoding takes four or five times as much
 _STRIP_UNIT_BYTES = 16 * 2**20
 _PIECE = (32, 256)
+_SPARE_SLOTS = 16  # for pieces on their way in or out
 _LAG_ROWS = 128  # scattered windows are only roughly in order
 
 
@@ -30,16 +31,22 @@ class Sweep:
     exceptions on.
     """
 
-    def __init__(self, path: str, whole: Window, tile: Sequence[int], pixel_bytes: int) -> None:
+    def __init__(
+        self, path: str, whole: Window, tile: Sequence[int], pixel_bytes: int, kept_bytes: int
+    ) -> None:
         self._path, self._whole = path, whole
         is_striped = tile[1] >= whole.width
         width = _round_up(whole.width, _PIECE[1]) if is_striped else _round_up(_PIECE[1], tile[1])
         rows = min(_PIECE[0], 1 + _STRIP_UNIT_BYTES // (width * pixel_bytes))
         self._unit = _round_up(rows, tile[0]), width
         self._piece = [unit if unit % side else side for unit, side in zip(self._unit, _PIECE)]
-        self.is_possible = math.prod(self._unit) * pixel_bytes <= _LARGEST_UNIT_BYTES
-        self._capacity = KEPT_BYTES // (math.prod(self._piece) * pixel_bytes)
+        unit_bytes = math.prod(self._unit) * pixel_bytes
+        self.is_possible = unit_bytes <= 2 * _DECODING_BYTES
+        self._decoders = threading.Semaphore(max(1, _DECODING_BYTES // unit_bytes))
+        self._capacity = kept_bytes // (math.prod(self._piece) * pixel_bytes)
         self._pieces: dict[Window, np.ndarray] = {}
+        self._slots: np.ndarray | None = None
+        self._free: list[int] = []
         self._idle: list[gdal.Dataset] = []
         self._lock = threading.Lock()
         self._unit_locks: dict[Window, threading.Lock] = {}
@@ -62,7 +69,8 @@ class Sweep:
             with self._lock:
                 pieces = {place: self._pieces[place] for place in places if place in self._pieces}
             if len(pieces) < len(places):
-                pieces = self._decode(unit)
+                with self._decoders:
+                    pieces = self._decode(unit)
                 self._keep(pieces, window)
         finally:
             lock.release()
@@ -83,9 +91,27 @@ class Sweep:
         self._idle.append(dataset)
         values = values.reshape(-1, *inside.shape)
         return {
-            place: values[(slice(None), *place.within(unit))].copy()
+            place: self._copy(values[(slice(None), *place.within(unit))])
             for place in _covering(inside, self._piece)
         }
+
+    def _copy(self, values: np.ndarray) -> np.ndarray:
+        """Into a slot of one large array, which the system takes back whole when the sweep ends.
+
+        Thousands of small arrays would leave the process hundreds of megabytes larger.
+        """
+        with self._lock:
+            if self._slots is None:
+                count = self._capacity + _SPARE_SLOTS
+                self._slots = np.empty((count, len(values), *self._piece), values.dtype)
+                self._free += range(count)
+            if not self._free:
+                return values.copy()
+            slot = self._free.pop()
+        piece = self._slots[slot, :, : values.shape[1], : values.shape[2]]
+        piece[:] = values
+        weakref.finalize(piece, self._free.append, slot)
+        return piece
 
     def _keep(self, pieces: dict[Window, np.ndarray], window: Window) -> None:
         def need(place: Window) -> tuple[int, int]:

@@ -54,12 +54,13 @@ def apply_classifier(
 
     `scheduler` is the address of a Dask scheduler whose workers are to compute the blocks.
     """
-    raster = Raster.of(image).for_sweep()
+    raster = Raster.of(image)
     model_file = None if isinstance(model, ClassifierModel) else model
     check_map_outputs(output, confidence, None, [*raster.files, model_file])
     if not isinstance(model, ClassifierModel):
         model = ClassifierModel.load(model)
-    model.check_image(raster, progress)
+    model.check_image(raster.for_sweep(kept_bytes=0), progress)
+    raster = raster.for_sweep()
     model = model.for_image(raster, backbone, progress.part(0, 0))
     grid = raster.grid
     if grid.window.size >= _SHORTCUT_PIXELS:
