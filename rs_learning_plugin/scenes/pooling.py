@@ -17,8 +17,8 @@ def mean_and_spread(sums: np.ndarray) -> np.ndarray:
 
 
 def word_counts(codes: np.ndarray, weights: np.ndarray, sizes: list[int]) -> np.ndarray:
-    """How often each code is the strongest of its cell, among each run of `sizes` codes."""
-    layers = np.split(codes, np.cumsum(sizes)[:-1])
+    """Each cell has one vote in each layer of `sizes` codes, shared by the codes' squares."""
+    layers = np.split(np.square(codes, dtype=float).reshape(len(codes), -1), np.cumsum(sizes)[:-1])
     return np.concatenate(
-        [np.bincount(each.argmax(axis=0).ravel(), weights.ravel(), len(each)) for each in layers]
+        [each @ (weights.ravel() / (each.sum(axis=0) + 1e-12)) for each in layers]
     )

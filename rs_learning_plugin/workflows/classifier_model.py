@@ -72,7 +72,7 @@ class ClassifierModel:
         self, raster: Raster, backbone: BackboneSource | None = None, progress: Progress = SILENT
     ) -> ClassifierModel:
         """This model with `enriched` set for a raster, if it has added features."""
-        if self.enrichment is None or (self.enriched and self.enriched.raster is raster):
+        if self.enrichment is None or (self.enriched and self.enriched.is_of(raster)):
             return self
         extractor = ready(self.enrichment.extractor, backbone, progress)
         enrichment = replace(self.enrichment, extractor=extractor)

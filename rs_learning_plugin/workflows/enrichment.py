@@ -19,7 +19,7 @@ from ..threads import map_in_order, single_threaded_blas
 from .extractors import Extractor, restore_extractor
 from .feature_model import FeatureModel
 
-COMPONENTS = 32
+COMPONENTS = 48
 _MAX_COMPONENTS = 128
 _WHITENING = 0.25
 _FITTED_TILES = 24
@@ -98,6 +98,9 @@ class EnrichedRaster:
             enriched = cls(raster, Enrichment(extractor, centre, projection))
             enriched._tiles.update(zip(tiles, (enriched._reduced(*each) for each in found)))
         return enriched
+
+    def is_of(self, raster: Raster) -> bool:
+        return self.raster.dataset is raster.dataset  # also in a copy made for a sweep
 
     def read(self, window: Window, bands: Sequence[int] | None = None) -> Block:
         return self.extend(self.raster.read(window, bands), window)

@@ -126,7 +126,7 @@ def write_features(
     block_bytes = 4 * 3 * (len(bands) * (cells * stride) ** 2 + extractor.size * cells**2)
     threads = int(np.clip(_WORKING_BYTES // block_bytes, 1, progress.threads))
     blocks = run_blocks(
-        raster,
+        raster.for_sweep(),
         partial(_describe, extractor),
         covered.split(cells * stride),
         halo=extractor.halo,

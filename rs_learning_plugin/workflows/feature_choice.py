@@ -14,8 +14,8 @@ from .image_sample import ImageSample
 
 _LAYERS = (8,)
 _FINEST_METRES = 2.0
-_SHRUNK_PIXELS = 4_000_000  # above this, the backbone sees the image at half its size
-_MAX_PIXELS = 200_000_000
+_SHRUNK_PIXELS = 8_000_000  # above this, the backbone sees the image at half its size
+_MAX_PIXELS = 100_000_000
 
 
 def sample_with(

@@ -48,6 +48,8 @@ class SceneDescriber:
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Batches of the numbers of those units that hold data, with their descriptions."""
 
+        raster = raster.for_sweep()
+
         def batch(some: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
             found = {}
             for number in some:
