@@ -55,7 +55,11 @@ class Call:
         )
 
     def given(self, name: str) -> bool:
-        return qgis_layers.plain(self.parameters.get(name)) not in (None, "")
+        value = self.parameters.get(name)
+        if isinstance(value, QgsProcessingOutputLayerDefinition):
+            # The batch dialog wraps even an output that was left empty.
+            value = value.sink.valueAsString(self.context.expressionContext())[0]
+        return qgis_layers.plain(value) not in (None, "")
 
     def text(self, name: str) -> str:
         return self.algorithm.parameterAsString(self.parameters, name, self.context)

@@ -11,7 +11,14 @@ from pathlib import Path
 
 import pytest
 from jobs import NAMES, algorithm_named, content
-from qgis.core import QgsProcessingException, QgsProcessingFeedback, QgsRasterLayer, QgsVectorLayer
+from qgis.core import (
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingOutputLayerDefinition,
+    QgsProcessingParameterDefinition,
+    QgsRasterLayer,
+    QgsVectorLayer,
+)
 from rs_learning.rs_learning_plugin.geodata.vectors import read_layer
 from stored_models import FIXTURES
 
@@ -59,6 +66,19 @@ def test_no_output_replaces_an_input(clean, name, tmp_path):
                 clean.run(name, tmp_path, **{key: path})
     assert before == [Path(each).read_bytes() for each in inputs.values()]
     assert not list(tmp_path.iterdir())
+
+
+@every_algorithm
+def test_outputs_left_empty_as_the_batch_dialog_passes_them(clean, name, tmp_path):
+    optional = QgsProcessingParameterDefinition.Flag.FlagOptional
+    empty = {
+        each.name(): QgsProcessingOutputLayerDefinition("")
+        for each in of_type(name, "sink", "rasterDestination")
+        if each.flags() & optional
+    }
+    if empty:
+        results = clean.run(name, tmp_path, AREA=None, **empty)
+        assert not any(results[key] for key in empty) and list(tmp_path.iterdir())
 
 
 @every_algorithm
