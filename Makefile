@@ -1,27 +1,41 @@
 # Every target creates the QGIS environment in $(ENV) first, if it is not there.
 ENV ?= .env
+SPEC ?= environment.yml
+QGIS ?= 3.34
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 READY = $(ENV)/.ready
 # conda turns on downloads of datum grids, which nothing here needs.
 RUN = "$(CONDA)" run $(if $(filter %/conda,$(CONDA)),--no-capture-output) -p "$(abspath $(ENV))" \
 	env QT_QPA_PLATFORM=offscreen PROJ_NETWORK=OFF
 
-.PHONY: env test lint zip install demo bench
+.PHONY: env test test-qgis lint docs zip install demo bench
 
 env: $(READY)
 
-$(READY): environment.yml
+$(READY): $(SPEC)
 	@test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first."; exit 1; }
-	"$(CONDA)" env $(if $(wildcard $(ENV)/conda-meta),update,create -y) -q -p "$(abspath $(ENV))" -f environment.yml
+	"$(CONDA)" env $(if $(wildcard $(ENV)/conda-meta),update,create -y) -q -p "$(abspath $(ENV))" -f $(SPEC)
 	touch "$@"
 
 test: env
 	$(RUN) python -m pytest $(ARGS)
 
+# The tests on another QGIS, by default the oldest that the plugin supports.
+test-qgis: build/qgis-$(QGIS).yml
+	$(MAKE) test ENV=.env-$(QGIS) SPEC=$<
+
+build/qgis-%.yml: environment.yml
+	mkdir -p build
+	sed -e 's/- qgis=.*/- qgis=$*/' -e 's/- python=.*/- python/' $< > $@
+
 lint: env
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) python -m scripts.check_source
+	$(RUN) python -m scripts.check_qt processing_algorithms rs_learning_plugin
+
+docs: env
+	$(RUN) python -m scripts.reference
 
 zip: env
 	$(RUN) python -m scripts.package

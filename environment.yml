@@ -13,8 +13,10 @@ dependencies:
   - hypothesis
   - ruff
   - mypy
+  - setuptools>=77
   - pip
   - pip:
+      - bandit
       - import-linter
       - pytest-qgis
       - pytest-qt

@@ -1,4 +1,4 @@
-"""Run mypy and import-linter on the source, laid out under its installed name."""
+"""Run mypy, import-linter and Bandit on the source, laid out under its installed name."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ def main() -> None:
         commands = [
             ["mypy", "--config-file", config, "--cache-dir", str(ROOT / ".mypy_cache"), PLUGIN],
             ["lint-imports", config, "--no-cache", "--no-logo"],
+            ["bandit", "--quiet", "--recursive", "--format", "custom", PLUGIN],
         ]
         # QGIS's own stubs fail to parse, so it must not be on the path.
         environment = {**os.environ, "PYTHONPATH": ""}

@@ -26,9 +26,10 @@ _OFFLINE = {
 }
 
 
-def prepare_profile(folder: Path, theme: str = "default") -> None:
-    profile = folder / "profiles" / "default"
-    install(build_zip(folder), profile)
+def prepare_profile(folder: Path, theme: str = "default", installed: bool = True) -> None:
+    profile, archive = folder / "profiles" / "default", build_zip(folder)
+    if installed:
+        install(archive, profile)
     settings = QSettings(str(profile / "QGIS" / "QGIS3.ini"), QSettings.Format.IniFormat)
     for key, value in {**_OFFLINE, "UI/UITheme": theme}.items():
         settings.setValue(key, value)
@@ -42,11 +43,16 @@ def run_in_qgis(
     size: tuple[int, int] = (1280, 860),
     theme: str = "default",
     scale: int = 1,
+    on_screen: bool = True,
+    installed: bool = True,
 ) -> Any:
-    """What `function(user, *arguments)` returns. Needs xvfb-run."""
+    """What `function(user, *arguments)` returns.
+
+    A screen needs xvfb-run. If the plugin is not `installed`, the plugin manager installs it.
+    """
     with tempfile.TemporaryDirectory(prefix="rs-") as name:
         folder = Path(name)
-        prepare_profile(folder, theme)
+        prepare_profile(folder, theme, installed)
         job = (name, size, module, function, arguments)
         (folder / "job.py").write_text(
             f"import sys\nsys.path.append({str(ROOT)!r})\n"
@@ -54,9 +60,19 @@ def run_in_qgis(
         )
         screen = f"-screen 0 {size[0] * scale}x{size[1] * scale}x24 -dpi 96"
         options = ["--nologo", "--noversioncheck", "--profiles-path", name]
+        start, platform = (
+            (["xvfb-run", "-a", "-s", screen], "xcb") if on_screen else ([], "offscreen")
+        )
         done = subprocess.run(
-            ["xvfb-run", "-a", "-s", screen, "qgis", *options, "--code", folder / "job.py"],
-            env={**os.environ, "QT_QPA_PLATFORM": "xcb", "QT_SCALE_FACTOR": str(scale)},
+            [*start, "qgis", *options, "--code", folder / "job.py"],
+            # QGIS starts only if DISPLAY is set, to whatever.
+            env={
+                **os.environ,
+                "DISPLAY": "",
+                "QT_QPA_PLATFORM": platform,
+                "QT_SCALE_FACTOR": str(scale),
+            },
+            timeout=None if on_screen else 300,  # nobody could answer a dialog
             capture_output=True,
             text=True,
             check=False,
@@ -79,9 +95,13 @@ def start_job(
         os._exit(1)
 
     def run() -> None:
+        sys.excepthook = fail
+        if PLUGIN not in plugins:
+            import pyplugin_installer
+
+            pyplugin_installer.instance().installFromZipFile(str(next(Path(folder).glob("*.zip"))))
         from .dock_user import User
 
-        sys.excepthook = fail
         window = iface.mainWindow()
         window.setGeometry(0, 0, *size)
         window.activateWindow()

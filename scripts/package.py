@@ -26,8 +26,9 @@ def build_zip(folder: Path) -> Path:
     path = folder / f"{PLUGIN}-{__version__}.zip"
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for file in files:
-            if file.is_file() and "__pycache__" not in file.parts:
-                archive.write(file, Path(PLUGIN, file.relative_to(ROOT)))
+            inner = file.relative_to(ROOT)
+            if file.is_file() and not any(p == "__pycache__" or p[0] == "." for p in inner.parts):
+                archive.write(file, Path(PLUGIN, inner))
     return path
 
 
