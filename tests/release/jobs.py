@@ -46,6 +46,14 @@ JOBS = {
     "detectobjects": {"INPUT": "@cars", "MODEL": "@traindetector.OUTPUT_MODEL", "AREA": "@zones"},
     "suggestregions": {"INPUT": "@cars", "MODEL": "@detector", "POINTS": "@clicks", "COUNT": 3},
     "assessdetections": {"INPUT": "@detectobjects.OUTPUT", **REFERENCE, "REFERENCE": "@truth"},
+    "learnfeatures": {"INPUT": "@land", "COUNT": 16},
+    "extractfeatures": {"INPUT": "@land", "FEATURE_MODEL": "@learnfeatures.OUTPUT_MODEL"},
+    "classifyscenes": {
+        "INPUT": "@land",
+        **LABELS,
+        "TILE_SIZE": 8,
+        "FEATURE_MODEL": "@learnfeatures.OUTPUT_MODEL",
+    },
 }
 
 

@@ -6,11 +6,16 @@ from pathlib import Path
 
 import numpy as np
 from osgeo import ogr
+from rs_learning.rs_learning_plugin.geodata.vectors import write_layer
 from rs_learning.rs_learning_plugin.progress import SILENT
 from rs_learning.rs_learning_plugin.workflows.apply_classifier import apply_classifier
 from rs_learning.rs_learning_plugin.workflows.classifier_model import ClassifierModel
+from rs_learning.rs_learning_plugin.workflows.classify_scenes import classify_scenes
 from rs_learning.rs_learning_plugin.workflows.detect_objects import detect_objects
 from rs_learning.rs_learning_plugin.workflows.detector_model import DetectorModel
+from rs_learning.rs_learning_plugin.workflows.extract_features import extract_features
+from rs_learning.rs_learning_plugin.workflows.feature_model import FeatureModel
+from rs_learning.rs_learning_plugin.workflows.scene_model import SceneModel
 from synthetic import make_scene, read, save
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -19,19 +24,25 @@ CARS = FIXTURES / "cars.tif"  # drawn by tests/detection/car_park.py
 CAR_CENTRES = [(33, 33), (47, 161), (38, 278), (158, 31), (158, 154), (159, 289)]
 
 
-def land(folder):
+def image_for(model, folder):
+    """A fixture is of the cars, or of the four-band scene."""
+    if len(manifest(model)["settings"]["band_names"]) == 3:
+        return CARS
     path = folder / "land.tif"
     return path if path.exists() else save(path, make_scene()[0])
 
 
 def class_map(model, folder, progress):
-    apply_classifier(land(folder), model, folder / "map.tif", folder / "sure.tif", progress)
+    apply_classifier(
+        image_for(model, folder), model, folder / "map.tif", folder / "sure.tif", progress
+    )
     return read(folder / "map.tif")
 
 
 def boxes(model, folder, progress):
     """A row for each: its corners from the image's, in metres, and its score."""
     found = detect_objects(CARS, model, output_heatmap=folder / "heat.tif", progress=progress)
+    write_layer(folder / "boxes.gpkg", found.boxes)
     rows = []
     for each in found.boxes.features:
         polygon = ogr.CreateGeometryFromWkb(each.wkb)
@@ -40,14 +51,33 @@ def boxes(model, folder, progress):
     return np.array(rows)
 
 
+def feature_map(model, folder, progress):
+    image = image_for(model, folder)
+    extract_features(
+        image, folder / "f.tif", folder / "f.png", feature_model=model, progress=progress
+    )
+    return read(folder / "f.tif")[:, ::5, ::5]
+
+
+def scene_classes(model, folder, progress):
+    layer = classify_scenes(image_for(model, folder), model=model, progress=progress).layer
+    write_layer(folder / "scenes.gpkg", layer)
+    return np.array([layer.values("class"), layer.values("confidence")])
+
+
 KINDS = {
+    "features": (FeatureModel.load, feature_map),
+    "scenes": (SceneModel.load, scene_classes),
     "classifier": (ClassifierModel.load, class_map),
     "detector": (DetectorModel.of, boxes),
 }
 
 
-def manifest(name):
-    with zipfile.ZipFile(FIXTURES / f"{name}.rslm") as archive:
+def manifest(model):
+    """Of a fixture by its name, or of a file."""
+    with zipfile.ZipFile(
+        model if isinstance(model, Path) else FIXTURES / f"{model}.rslm"
+    ) as archive:
         return json.loads(archive.read("model.json"))
 
 

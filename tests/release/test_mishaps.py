@@ -160,4 +160,5 @@ def test_a_cut_or_foreign_model_is_named(clean, name, tmp_path):
     for each in of_type(name, "file"):
         for file in ("cut.rslm", "foreign.rslm") if "rslm" in each.fileFilter() else ():
             with pytest.raises(QgsProcessingException, match=f"{file} is not an RS Learning model"):
-                clean.run(name, tmp_path, **{each.name(): str(tmp_path / file)})
+                values = {"LABELS": None, "FEATURE_MODEL": None} if each.name() == "MODEL" else {}
+                clean.run(name, tmp_path, **values, **{each.name(): str(tmp_path / file)})
