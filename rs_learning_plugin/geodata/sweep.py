@@ -6,7 +6,9 @@ belongs to all of QGIS, and it forgets the oldest tiles, which in a sweep are th
 
 from __future__ import annotations
 
+import ctypes
 import math
+import platform
 import threading
 import weakref
 from collections.abc import Sequence
@@ -21,6 +23,7 @@ _DECODING_BYTES = 64 * 2**20  # decoding takes four or five times as much
 _STRIP_UNIT_BYTES = 16 * 2**20
 _PIECE = (32, 256)
 _SPARE_SLOTS = 16  # for pieces on their way in or out
+_MANY_BANDS = 32
 _LAG_ROWS = 128  # scattered windows are only roughly in order
 
 
@@ -102,6 +105,8 @@ class Sweep:
         """
         with self._lock:
             if self._slots is None:
+                if len(values) > _MANY_BANDS:
+                    _release_freed_memory()
                 count = self._capacity + _SPARE_SLOTS
                 self._slots = np.empty((count, len(values), *self._piece), values.dtype)
                 self._free += range(count)
@@ -127,6 +132,12 @@ class Sweep:
             if len(places) > self._capacity:
                 places = sorted(places, key=need)[len(places) - self._capacity :]
             self._pieces = {place: kept[place] for place in places}
+
+
+def _release_freed_memory() -> None:
+    """glibc keeps what the job's earlier steps freed: with many bands, as much as a sweep takes."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _round_up(length: int, step: int) -> int:

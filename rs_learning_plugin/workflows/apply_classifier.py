@@ -29,8 +29,8 @@ from .classifier_model import ClassifierModel
 
 NO_CONFIDENCE = -1.0
 _SHORTCUT_PIXELS = 2_000_000
-_SAMPLE_PATCHES = 48
-_PIXELS_PER_PATCH = 1000
+_SAMPLE_PIXELS = 48_000
+_MANY_BANDS = 100  # make each patch slow to read
 _WORKING_BYTES = 700 * 2**20
 _LARGE_BLOCK_BYTES = 130 * 2**20
 
@@ -98,7 +98,8 @@ def quickened(
 ) -> ClassifierModel:
     """The model with a shortcut fitted to this raster. That takes about half a second."""
     recipe = model.classifier.recipe
-    patches = sample_patches(raster, Region(raster.grid), recipe.halo, 0, progress, _SAMPLE_PATCHES)
+    count = 12 if len(raster.bands) > _MANY_BANDS else 48
+    patches = sample_patches(raster, Region(raster.grid), recipe.halo, 0, progress, count)
 
     def describe(patch: Patch) -> np.ndarray:
         block = patch.block(model.bands)
@@ -106,7 +107,7 @@ def quickened(
             block = model.enriched.extend(block, patch.window.padded(recipe.halo))
         features = recipe.compute(*block).reshape(recipe.size, -1)
         pixels = np.flatnonzero(crop(block.valid, recipe.halo))
-        return features[:, np.random.default_rng(0).permutation(pixels)[:_PIXELS_PER_PATCH]]
+        return features[:, np.random.default_rng(0).permutation(pixels)[: _SAMPLE_PIXELS // count]]
 
     sample = np.hstack(list(map_in_order(describe, patches, progress)))
     order = np.random.default_rng(0).permutation(sample.shape[1])
