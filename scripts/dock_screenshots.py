@@ -19,8 +19,8 @@ from .package import ROOT
 if TYPE_CHECKING:
     from .dock_user import User
 
-_DUBAI = DATA / "landcover" / "dubai_aerial"
-_CARS = DATA / "detection" / "kit_ais_cars"
+DUBAI = DATA / "landcover" / "dubai_aerial"
+CARS = DATA / "detection" / "kit_ais_cars"
 
 
 def _arrange(user: User) -> None:
@@ -46,8 +46,8 @@ def land_cover(user: User, folder: str, whole: bool) -> None:
     from .dock_user import read_band, tabs
 
     out, window = Path(folder), user.window.mainWindow()
-    truth = read_band(_DUBAI / "labels" / "scene4_part1.tif")
-    user.add_image(_DUBAI / "images" / "scene4_part1.jpg", "dubai")
+    truth = read_band(DUBAI / "labels" / "scene4_part1.tif")
+    user.add_image(DUBAI / "images" / "scene4_part1.jpg", "dubai")
     _arrange(user)
     if whole:
         _save(user, window, out / "dock_start.png")
@@ -72,12 +72,12 @@ def land_cover(user: User, folder: str, whole: bool) -> None:
 
 
 def objects(user: User, folder: str) -> None:
-    user.add_image(_CARS / "images" / "MOS77.png", "street")
+    user.add_image(CARS / "images" / "MOS77.png", "street")
     _arrange(user)
     user.dock.start_page.objects.click()
     user.start()
     user.look_at_everything()
-    with (_CARS / "boxes.csv").open() as file:
+    with (CARS / "boxes.csv").open() as file:
         boxes = [[*map(float, row[1:5])] for row in csv.reader(file) if row[0] == "MOS77.png"]
     for left, top, right, bottom in boxes[::2]:
         user.drag(((top + bottom) / 2, (left + right) / 2))
@@ -86,6 +86,11 @@ def objects(user: User, folder: str) -> None:
     user.press("C")
     user.look_at_everything()
     _save(user, user.window.mainWindow(), Path(folder, "dock_objects.png"))
+
+
+def shrink(path: Path) -> None:
+    """ImageMagick: a palette makes the file a quarter of the size."""
+    subprocess.run(["convert", path, "+dither", "-colors", "255", f"PNG8:{path}"], check=True)
 
 
 def main() -> None:
@@ -102,8 +107,7 @@ def main() -> None:
     if options.only in (None, "objects"):
         run_in_qgis(module, "objects", str(folder))
     for path in folder.glob("dock_*.png"):
-        # ImageMagick: a palette makes the files a quarter of the size.
-        subprocess.run(["convert", path, "+dither", "-colors", "255", f"PNG8:{path}"], check=True)
+        shrink(path)
 
 
 if __name__ == "__main__":

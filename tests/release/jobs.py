@@ -1,6 +1,7 @@
 """A run of every algorithm on a `Site`, with all its outputs, and what those outputs hold."""
 
 import hashlib
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,12 @@ from rs_learning.rs_learning_plugin.geodata.vectors import read_layer
 from synthetic import read
 
 NAMES = [each.NAME for each in ALGORITHMS]
+# An algorithm's file, its workflow's module and that module's function share a name.
+WORKFLOWS = {
+    each.NAME: (import_module(f"rs_learning.rs_learning_plugin.workflows.{name}"), name)
+    for each in ALGORITHMS
+    for name in [each.__module__.rpartition(".")[2]]
+}
 # "@land" is that input of the site, and "@classify.OUTPUT" is that output of another job.
 LABELS = {"LABELS": "@labels", "CLASS_FIELD": "class"}
 REFERENCE = {"REFERENCE": "@reference", "CLASS_FIELD": "class"}

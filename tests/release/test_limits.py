@@ -1,21 +1,14 @@
 """Past a limit of docs/inputs.md, the Python API refuses with a message."""
 
-import importlib
 import inspect
 
 import numpy as np
 import pytest
-from jobs import ALGORITHMS
+from jobs import WORKFLOWS
 from rs_learning.rs_learning_plugin.errors import UserError
 from rs_learning.rs_learning_plugin.geodata.raster import Raster
 from rs_learning.rs_learning_plugin.workflows.classify import classify
 from synthetic import points, save
-
-WORKFLOWS = {}
-for algorithm in ALGORITHMS:
-    module = algorithm.__module__.rpartition(".")[2]
-    workflow = importlib.import_module(f"rs_learning.rs_learning_plugin.workflows.{module}")
-    WORKFLOWS[algorithm.NAME] = workflow, module
 
 
 @pytest.mark.parametrize("name", WORKFLOWS)
