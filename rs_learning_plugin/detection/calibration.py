@@ -15,6 +15,24 @@ _MAX_FITTED = 128
 _NEW_GROUND = 0.2  # how much lower objects score away from the training ground
 # Outside these, the number of objects was misjudged or the ground held nothing to confuse.
 _LOWEST, _HIGHEST = -2.8, -0.9
+# The log-odds that the default's heads give a typical object, and a strong false peak.
+_OBJECT_ODDS, _CLUTTER_ODDS = 1.0, -3.0
+
+
+def odds_scale(ground: Ground, peaks: Peaks) -> tuple[float, float]:
+    """The slope and intercept that turn any method's scores into such log-odds as are used here.
+
+    They match the median object that the labels vouch for, and the level at which the labels
+    rule out as many peaks as they vouch for.
+    """
+    reading = read_labels(ground, peaks)
+    objects, clutter = peaks.scores[reading.vouched], peaks.scores[reading.ruled_out]
+    if len(objects) == 0:
+        return 1.0, 0.0
+    high = np.median(objects)
+    low = clutter[: len(objects)].min(initial=high) if len(clutter) else peaks.scores.min()
+    slope = (_OBJECT_ODDS - _CLUTTER_ODDS) / max(high - low, 0.25 * peaks.scores.std(), 1e-3)
+    return float(slope), float(_OBJECT_ODDS - slope * high)
 
 
 def choose_threshold(ground: Ground, peaks: Peaks, shape: Shape, progress: Progress) -> float:

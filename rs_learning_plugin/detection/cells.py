@@ -57,7 +57,7 @@ class Cells:
         kernel = (np.exp(-0.5 * (steps / sigma) ** 2) * (abs(steps) <= halo)).astype(np.float32)
         weighted = np.vstack([values.T * self.valid, self.valid]).astype(np.float32)
         sums = np.stack(
-            [(kernel @ self._padded(each, halo) @ kernel.T).ravel() for each in weighted]
+            [(kernel @ self.padded(each, halo) @ kernel.T).ravel() for each in weighted]
         )
         return (sums[:-1] / np.maximum(sums[-1], 1e-6)).T
 
@@ -68,7 +68,7 @@ class Cells:
 
     def peaks(self, heat: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
         """The cells where `heat` peaks above `floor`, highest first, and the peaks' places."""
-        padded = self._padded(heat * self.valid, 1)
+        padded = self.padded(heat * self.valid, 1)
         highest = ndimage.maximum_filter(padded, (1, 3, 3))[:, 1:-1, 1:-1].ravel()
         found = np.flatnonzero((heat >= highest) & (heat > floor) & self.valid)
         found = found[np.argsort(-heat[found], kind="stable")]
@@ -80,7 +80,18 @@ class Cells:
         places[:, 2] += around.sum(axis=1) @ [-1, 0, 1]
         return found, places
 
-    def _padded(self, values: np.ndarray, halo: int) -> np.ndarray:
+    def around(self, number: int, values: np.ndarray, halo: int) -> np.ndarray:
+        """One tile of (cells, k) values as `padded` gives it, with k last."""
+        tiles = values.reshape(-1, TILE, TILE, values.shape[1])
+        result = np.zeros((TILE + 2 * halo, TILE + 2 * halo, values.shape[1]), np.float32)
+        sources = (slice(TILE - halo, TILE), slice(TILE), slice(halo))
+        targets = (slice(halo), slice(halo, TILE + halo), slice(TILE + halo, None))
+        for (i, j), other in np.ndenumerate(self._neighbours[number]):
+            if other >= 0:
+                result[targets[i], targets[j]] = tiles[other, sources[i], sources[j]]
+        return result
+
+    def padded(self, values: np.ndarray, halo: int) -> np.ndarray:
         """Each tile's values with `halo` cells of its neighbours; zero where there are none."""
         tiles = np.concatenate([values, np.zeros(TILE**2, values.dtype)]).reshape(-1, TILE, TILE)
         parts = (slice(TILE - halo, TILE), slice(TILE), slice(halo))
