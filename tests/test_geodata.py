@@ -150,3 +150,13 @@ def test_pixels_in_degrees_add_up_to_the_earth():
 )
 def test_pixel_size_is_on_the_ground(transform, crs, metres):
     assert pixel_metres(Grid(10, 10, transform, wkt(crs))) == pytest.approx(metres, rel=1e-3)
+
+
+@pytest.mark.parametrize("resampling", ["nearest", "average", "cubic"])
+def test_a_resampled_window_may_overhang_on_all_sides(tmp_path, resampling):
+    raster = Raster(save(tmp_path / "flat.tif", np.full((2, 40, 40), 7, np.uint16)))
+    for overhang, side in np.ndindex(12, 40):
+        window = Window(-overhang, -overhang, 63, 63)
+        values, valid = raster.read(window, shape=(side + 2,) * 2, resampling=resampling)
+        assert valid.any()
+        assert values[:, valid] == pytest.approx(7)

@@ -327,4 +327,5 @@ def _clip(
     left, right = round(cols.start / across), round(cols.stop / across)
     y0, y1 = max(window.row + top * down, 0), min(window.row + bottom * down, bounds.height)
     x0, x1 = max(window.col + left * across, 0), min(window.col + right * across, bounds.width)
-    return (x0, y0, x1 - x0, y1 - y0), Window(top, left, bottom - top, right - left)
+    # GDAL rounds offset and size apart, so two halves would reach a pixel past the edge.
+    return (x0, y0, x1 - x0 - 1e-9, y1 - y0 - 1e-9), Window(top, left, bottom - top, right - left)
