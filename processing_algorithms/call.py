@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Callable, ClassVar
 
 from qgis.core import (
-    QgsApplication,
     QgsCoordinateReferenceSystem,
     QgsFeatureRequest,
     QgsMapLayer,
@@ -29,7 +28,8 @@ from ..rs_learning_plugin.geodata.legend import ClassStyle
 from ..rs_learning_plugin.geodata.outputs import check_outputs
 from ..rs_learning_plugin.geodata.raster import Raster
 from ..rs_learning_plugin.geodata.vectors import Layer
-from ..rs_learning_plugin.progress import SILENT, Progress
+from ..rs_learning_plugin.progress import Progress
+from ..rs_learning_plugin.qgis_threads import thread_limit
 from ..rs_learning_plugin.workflows.backbone_files import BackboneSource
 from .destinations import Place, fill, fit_to_format, write_file
 
@@ -45,13 +45,12 @@ class Call:
         self.algorithm = algorithm
         self.parameters = parameters
         self.context = context
-        limit = QgsApplication.maxThreads()
         self.progress = Progress(
             lambda done: feedback.setProgress(100 * done),
             feedback.pushInfo,
             feedback.pushWarning,
             feedback.isCanceled,
-            threads=limit if limit > 0 else SILENT.threads,
+            threads=thread_limit(context),
         )
 
     def given(self, name: str) -> bool:

@@ -11,11 +11,11 @@ from functools import partial
 from importlib import import_module
 from typing import Callable
 
-from qgis.core import QgsApplication
 from qgis.PyQt.QtCore import QObject, Qt, pyqtSignal
 
 from ..errors import Cancelled, UserError
-from ..progress import SILENT, Progress
+from ..progress import Progress
+from ..qgis_threads import thread_limit
 from .messages import Messages
 
 Step = Callable[[], object]
@@ -110,13 +110,12 @@ class Lane(QObject):
         def is_cancelled() -> bool:
             return stop.wait(max(0.0, Lane._held_until - time.monotonic()))
 
-        limit = QgsApplication.maxThreads()
         progress = Progress(
             report,
             lambda text: post(partial(self._messages.once, text, False)),
             lambda text: post(partial(self._messages.once, text, True)),
             is_cancelled,
-            limit if limit > 0 else SILENT.threads,
+            thread_limit(),
         )
         try:
             for step in job(progress):

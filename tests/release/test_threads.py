@@ -2,7 +2,9 @@
 
 import pytest
 from jobs import NAMES, Jobs, content
+from qgis.core import QgsProcessingContext, QgsSettings
 from rs_learning.processing_algorithms import call
+from rs_learning.rs_learning_plugin.qgis_threads import SETTINGS, thread_limit
 from sites import Site
 
 
@@ -18,7 +20,24 @@ def test_one_two_and_three_threads_agree(by_threads, name, monkeypatch):
     outputs = []
     for threads, (jobs, cache) in by_threads.items():
         # QGIS's own setter allows no more threads than there are cores.
-        monkeypatch.setattr(call.QgsApplication, "maxThreads", lambda threads=threads: threads)
+        monkeypatch.setattr(call, "thread_limit", lambda _, threads=threads: threads)
         monkeypatch.setenv("RS_LEARNING_CACHE", cache)
         outputs.append({key: content(value) for key, value in jobs.results(name).items()})
     assert outputs[0] == outputs[1] == outputs[2]
+
+
+@pytest.mark.parametrize(
+    ("processing", "rendering", "dialog", "expected"),
+    [(-1, -1, 8, 8), (1, -1, 8, 1), (-1, 1, 8, 1), (6, 2, 8, 6), (6, 2, 3, 3), ("3", None, 8, 3)],
+)
+def test_the_count_follows_the_settings_of_qgis(processing, rendering, dialog, expected):
+    context, settings = QgsProcessingContext(), QgsSettings()
+    context.setMaximumThreads(dialog)
+    try:
+        for key, value in zip(SETTINGS, (processing, rendering)):
+            if value:
+                settings.setValue(key, value)
+        assert thread_limit(context) == expected
+    finally:
+        for key in SETTINGS:
+            settings.remove(key)
