@@ -1,4 +1,4 @@
-"""Large 10-band rasters with known classes, made by mirroring a small real scene."""
+"""Large rasters with known classes, made by mirroring a small real scene."""
 
 from __future__ import annotations
 
@@ -48,15 +48,17 @@ class LargeScene:
         return pixel_layer(self.grid, rows, cols, records, {"class": int})
 
 
-def large_scene(side: int, source: str = "slovenia_07", tiled: bool = True) -> LargeScene:
+def large_scene(
+    side: int, source: str = "slovenia_07", tiled: bool = True, bands: int = 10
+) -> LargeScene:
     """A square UInt16 DEFLATE GeoTIFF, made once. Slight noise keeps the copies distinct."""
     scene = scenes.load(source)
-    values = np.array([part.mean(axis=0) for part in np.array_split(scene.values, 10)])
-    values *= 10_000 if values.max() < 10 else 1
+    values = np.array([part.mean(axis=0) for part in np.array_split(scene.values, bands)])
+    values = values.clip(0) * (10_000 if values.max() < 10 else 40 if values.max() < 256 else 1)
     with gdal_errors("Cannot make the large scene"):
         crs = spatial_reference("EPSG:32633").ExportToWkt()
         grid = Grid(side, side, (400_000, 10, 0, 5_200_000, 0, -10), crs)
-        path = WORK / f"{source}_{side}_{'tiled' if tiled else 'striped'}.tif"
+        path = WORK / f"{source}_{side}x{bands}_{'tiled' if tiled else 'striped'}.tif"
         if not path.exists():
             with staged(path) as draft:
                 _write(draft, grid, values, tiled)
@@ -68,11 +70,13 @@ def _write(path: Path, grid: Grid, values: np.ndarray, tiled: bool) -> None:
     driver, random = gdal.GetDriverByName("GTiff"), np.random.default_rng(0)
     cols = _mirrored(np.arange(grid.width), values.shape[2])
     wide = values[:, :, cols].astype(np.uint16)
-    with driver.Create(str(path), grid.width, grid.height, 10, gdal.GDT_UInt16, options) as target:
+    size = grid.width, grid.height, len(values)
+    with driver.Create(str(path), *size, gdal.GDT_UInt16, options) as target:
         target.SetGeoTransform(grid.transform)
         target.SetProjection(grid.crs)
         for top in range(0, grid.height, 256):
             rows = _mirrored(np.arange(top, min(top + 256, grid.height)), values.shape[1])
             strip = wide[:, rows]
-            target.WriteArray(strip + random.integers(0, 8, strip.shape, np.uint16), 0, top)
+            noise = random.integers(0, 8, strip.shape, np.uint16)
+            target.WriteArray(strip + noise * strip.any(axis=0), 0, top)  # zeros are nodata
             target.FlushCache()

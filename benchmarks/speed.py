@@ -1,16 +1,23 @@
-"""Whole processes on large rasters, beside Orfeo ToolBox (Debian's otb-bin)."""
+"""Whole processes on large rasters, beside Orfeo ToolBox (Debian's otb-bin) and scikit-learn.
+
+Arguments, if any, choose among: peers, agreement, threads, start, batches.
+"""
 
 from __future__ import annotations
 
 import os
-import shutil
-import subprocess
+import sys
 import time
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
+import joblib
 import numpy as np
+from qgis.PyQt.QtCore import QSettings
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from rs_learning_plugin.active.strategies import STRATEGIES
@@ -20,36 +27,27 @@ from rs_learning_plugin.geodata.labels import label_pixels
 from rs_learning_plugin.geodata.raster import Raster
 from rs_learning_plugin.geodata.strata import codes_at
 from rs_learning_plugin.geodata.vectors import write_layer
+from rs_learning_plugin.qgis_threads import SETTINGS
 from rs_learning_plugin.workflows.apply_classifier import quickened
 from rs_learning_plugin.workflows.classify import classify, learn
 from rs_learning_plugin.workflows.image_sample import ImageSample
 from rs_learning_plugin.workflows.suggest_samples import next_batch
+from scripts.desktop import run_in_qgis
 from scripts.headless import Headless
 
 from .common import WORK, print_table
 from .large_scene import SENTINEL_TILE, LargeScene, large_scene
+from .timing import Cost, chosen, in_qgis, measure
 
 SIDE = 4530  # 20.5 megapixels
+SMALL_SIDE = 2048  # for the slowest peer
 POINTS = 1400
 SOURCES = ("slovenia_07", "indian_pines")
 FOLDER = WORK / "speed"
 MAP, LABELS, MODEL = FOLDER / "map.tif", FOLDER / "labels.gpkg", FOLDER / "model.rslm"
 
 
-def measure(command: list[object], environment: dict[str, str]) -> tuple[float, float]:
-    """Seconds and peak memory in MB. GNU time counts the child alone, not this process too."""
-    log = FOLDER / "time.txt"
-    timed = ["/usr/bin/time", "-f", "%e %M", "-o", log, *command]
-    subprocess.run(list(map(str, timed)), env=environment, check=True, capture_output=True)
-    seconds, kilobytes = log.read_text().split()
-    return float(seconds), int(kilobytes) / 1024
-
-
-def ours(qgis: Headless, algorithm: str, **parameters: object) -> tuple[float, float]:
-    return measure([*qgis.command(algorithm, **parameters)], qgis.environment)
-
-
-def orfeo(scene: LargeScene, *classifier: str) -> tuple[float, float]:
+def orfeo(scene: LargeScene, *classifier: str) -> Cost:
     # Orfeo ToolBox must not find the conda environment's GDAL and PROJ data.
     clean = {"PATH": "/usr/bin:/bin", "HOME": os.environ["HOME"]}
     stats, model = FOLDER / "stats.xml", FOLDER / "otb.model"
@@ -63,32 +61,60 @@ def orfeo(scene: LargeScene, *classifier: str) -> tuple[float, float]:
     return measure(["otbcli_ImageClassifier", *applying], clean)
 
 
+def block_loop(scene: LargeScene) -> Cost:
+    rows, cols = scene.pixels(POINTS, seed=0)
+    raster = Raster(scene.path)
+    spectra = [
+        raster.read(Window(r, c, 1, 1)).values.ravel() for r, c in np.c_[rows, cols].tolist()
+    ]
+    estimator = make_pipeline(StandardScaler(), SVC()).fit(spectra, scene.classes_at(rows, cols))
+    joblib.dump(estimator, FOLDER / "peer.joblib")
+    script = Path(__file__).with_name("sklearn_blocks.py")
+    return measure([sys.executable, "-P", script, scene.path, FOLDER / "peer.joblib", MAP])
+
+
 def map_accuracy(scene: LargeScene) -> float:
     rows, cols = scene.pixels(20_000, seed=1)
     return 100 * float(np.mean(codes_at(Raster(MAP), rows, cols) == scene.classes_at(rows, cols)))
 
 
+def applying(qgis: Headless, scene: LargeScene) -> float:
+    parameters = {"INPUT": scene.path, "MODEL": MODEL, "OUTPUT": MAP}
+    return in_qgis(qgis, "applyclassifier", parameters).seconds
+
+
 def side_by_side(qgis: Headless) -> Iterator[list[object]]:
-    for source in SOURCES:
-        scene = large_scene(SIDE, source)
+    peers = [
+        ("spectral", SIDE, "OTB SVM", lambda s: orfeo(s, "libsvm", "-classifier.libsvm.k", "rbf")),
+        ("spectral", SMALL_SIDE, "scikit-learn", block_loop),
+        ("spatial", SIDE, "OTB forest", lambda scene: orfeo(scene, "rf")),
+    ]
+    for (features, side, name, peer), source in product(peers, SOURCES):
+        scene = large_scene(side, source)
         write_layer(LABELS, scene.points(POINTS))
-        peers = {"spectral": ("libsvm", "-classifier.libsvm.k", "rbf"), "spatial": ("rf",)}
-        for features, peer in peers.items():
-            classify(scene.path, LABELS, "class", model_file=MODEL, features=features)
-            seconds, _ = ours(qgis, "applyclassifier", INPUT=scene.path, MODEL=MODEL, OUTPUT=MAP)
-            accuracy = map_accuracy(scene)
-            peer_seconds, _ = orfeo(scene, *peer)
-            ratio = f"{peer_seconds / seconds:.1f}×"
-            yield [
-                source,
-                features,
-                seconds,
-                accuracy,
-                peer[0],
-                peer_seconds,
-                map_accuracy(scene),
-                ratio,
-            ]
+        classify(scene.path, LABELS, "class", model_file=MODEL, features=features)
+        ours = [applying(qgis, scene), map_accuracy(scene)]
+        theirs = [peer(scene).seconds, map_accuracy(scene)]
+        size = side**2 / 1e6
+        yield [source, size, features, *ours, name, *theirs, f"{theirs[0] / ours[0]:.1f}×"]
+
+
+def threads(qgis: Headless) -> Iterator[list[object]]:
+    """QGIS's own setting sets the count."""
+    settings = QSettings(
+        str(FOLDER / "profiles/default/QGIS/QGIS3.ini"), QSettings.Format.IniFormat
+    )
+    for side, source in ((SIDE, "indian_pines"), (SENTINEL_TILE, "slovenia_07")):
+        scene = large_scene(side, source)
+        classify(scene.path, scene.points(POINTS), "class", model_file=MODEL)
+        seconds = []
+        for count in (1, 2):
+            settings.setValue(SETTINGS[0], count)
+            settings.sync()
+            seconds.append(applying(qgis, scene))
+        settings.remove(SETTINGS[0])
+        settings.sync()
+        yield [source, side**2 / 1e6, *seconds, f"{seconds[0] / seconds[1]:.2f}×"]
 
 
 def agreement() -> Iterator[list[object]]:
@@ -127,21 +153,9 @@ def agreement() -> Iterator[list[object]]:
             ]
 
 
-def full_tile(qgis: Headless) -> Iterator[list[object]]:
-    for tiled in (True, False):
-        scene = large_scene(SENTINEL_TILE, tiled=tiled)
-        write_layer(LABELS, scene.points(300))
-        image, labels = {"INPUT": scene.path}, {"LABELS": LABELS, "CLASS_FIELD": "class"}
-        points = FOLDER / "points.gpkg"
-        runs = {
-            "suggestsamples": {**image, **labels, "OUTPUT": points},
-            "classify": {**image, **labels, "OUTPUT": MAP},
-            "validationsample": {"INPUT": MAP, "OUTPUT": points},
-            "assessaccuracy": {"INPUT": MAP, "REFERENCE": LABELS, "OUTPUT": FOLDER / "report.html"},
-        }
-        for algorithm, parameters in list(runs.items())[: 4 if tiled else 2]:
-            seconds, memory = ours(qgis, algorithm, **parameters)
-            yield [algorithm, "tiled" if tiled else "striped", seconds, round(memory)]
+def start_up() -> Iterator[list[object]]:
+    for number in range(3):
+        yield [number + 1, round(1000 * run_in_qgis("benchmarks.start_up", "seconds"))]
 
 
 def batches() -> Iterator[list[object]]:
@@ -158,16 +172,20 @@ def batches() -> Iterator[list[object]]:
 
 
 def main() -> None:
-    if not (shutil.which("otbcli_ImageClassifier") and Path("/usr/bin/time").exists()):
-        raise SystemExit("This benchmark needs the Debian packages otb-bin and time.")
     qgis = Headless(FOLDER)
-    header = ["Source", "Features", "Seconds", "Accuracy", "Peer", "Seconds", "Accuracy", "Ratio"]
-    print_table("applyclassifier, 20.5 megapixels × 10 bands", header, side_by_side(qgis))
-    header = ["Source", "Features", "As scikit-learn", "After smoothing", "Accuracy change"]
-    print_table("Labels of the fast path", header, agreement())
-    header = ["Algorithm", "Layout", "Seconds", "Peak MB"]
-    print_table("10,980² × 10 bands, 300 labels", header, full_tile(qgis))
-    print_table("One batch on that raster", ["Strategy", "Seconds"], batches())
+    ours, theirs = ["Features", "Seconds", "Accuracy"], ["Peer", "Seconds", "Accuracy"]
+    parts = {
+        "peers": (["Source", "Megapixels", *ours, *theirs, "Ratio"], side_by_side(qgis)),
+        "agreement": (
+            ["Source", "Features", "As scikit-learn", "After smoothing", "Accuracy change"],
+            agreement(),
+        ),
+        "threads": (["Source", "Megapixels", "One, s", "Two, s", "Ratio"], threads(qgis)),
+        "start": (["Start of QGIS", "Milliseconds"], start_up()),
+        "batches": (["Strategy", "Seconds"], batches()),
+    }
+    for part in chosen(list(parts)):
+        print_table(part, *parts[part])
 
 
 if __name__ == "__main__":
