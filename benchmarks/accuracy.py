@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
+from itertools import product
+from typing import Any
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
@@ -11,12 +14,18 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from rs_learning_plugin.workflows.classify import learn
+from rs_learning_plugin.workflows.feature_choice import sample_with
+from rs_learning_plugin.workflows.image_sample import ImageSample
 from rs_learning_plugin.workflows.replay import split_reference
 
 from . import scenes
 from .common import print_table
+from .polygon_labels import CASES, draw_case
 
 DRAWS = 10
+FEW_DRAWS = 4
+_FINE = [*(name for name in scenes.NAMES if name.startswith("dubai")), "dzetsaka"]
+_COARSE = ["indian_pines", "salinas_a", "slovenia_09", "dubai_2_5", "eurosat_mosaic"]
 
 
 def indian_pines() -> Iterator[list[object]]:
@@ -48,10 +57,8 @@ def against_plain_learners() -> Iterator[list[object]]:
             labelled = scene.draw(10, seed)
             tested = scene.others(labelled)
             tested = tested[:: 1 + len(tested) // 20_000]
-            plain = [make_pipeline(StandardScaler(), SVC(C=cost)) for cost in (1, 10, 100)]
-            plain.append(RandomForestClassifier(random_state=seed))
             known = scene.spectra(labelled), scene.reference.flat[labelled]
-            maps = [each.fit(*known).predict(scene.spectra(tested)) for each in plain]
+            maps = [each.fit(*known).predict(scene.spectra(tested)) for each in _plain(seed)]
             maps.append(scene.mapped(learn(scene.sample, scene.labels(labelled)))[tested])
             results.append([scene.accuracy(each, tested) for each in maps])
         *svms, forest, ours = np.mean(results, axis=0)
@@ -62,11 +69,66 @@ def against_plain_learners() -> Iterator[list[object]]:
     yield ["mean", "", "", "", f"{np.mean(leads):+.1f}"]
 
 
+def from_polygons() -> Iterator[list[object]]:
+    means = []
+    for name, test in CASES:
+        scene, results = scenes.load(name), []
+        samples = ImageSample(scene.raster, "spectral"), scene.sample
+        for seed in range(1 if name == "nc_landsat" else FEW_DRAWS):  # it has one set of polygons
+            labels, tested, truth = draw_case(scene, test, seed)
+            learners = [learn(sample, labels) for sample in samples]
+            examples, spectra = learners[0].training.examples, scene.spectra(tested)
+            ids = np.array([each.id for each in learners[0].legend.classes])
+            known = examples.pixels.spectra, ids[examples.classes]
+            maps = [each.fit(*known).predict(spectra[:, samples[0].bands]) for each in _plain(seed)]
+            maps += [scene.mapped(each, [scene.raster.grid.window])[tested] for each in learners]
+            results.append([100 * np.mean(each == truth) for each in maps])
+        *svms, forest, spectral, ours = np.mean(results, axis=0)
+        means.append([max(svms), forest, spectral, ours])
+        yield [name + "*" * (name in scenes.HELD_OUT), test, *means[-1]]
+    yield ["mean", "", *np.mean(means, axis=0)]
+
+
+def with_added_features(
+    features: str, names: list[str], sizes: list[int]
+) -> Iterator[list[object]]:
+    means = []
+    for name in names:
+        scene = scenes.load(name)
+        samples, results = (scene.sample, sample_with(scene.raster, features)), []
+        for per_class, sample in product(sizes, samples):
+            accuracies = []
+            for seed in range(FEW_DRAWS):
+                labelled = scene.draw(per_class, seed)
+                tested = scene.others(labelled)
+                mapped = scene.mapped(learn(sample, scene.labels(labelled)))
+                accuracies.append(scene.accuracy(mapped[tested], tested))
+            results.append(np.mean(accuracies))
+        means.append(results)
+        yield [name + "*" * (name in scenes.HELD_OUT), *results]
+    yield ["mean", *np.mean(means, axis=0)]
+
+
+def _plain(seed: int) -> list[Any]:
+    svms = [make_pipeline(StandardScaler(), SVC(C=cost)) for cost in (1, 10, 100)]
+    return [*svms, RandomForestClassifier(random_state=seed)]
+
+
 def main() -> None:
-    header = ["Labels a class", "Random split", "Block split"]
-    print_table("Indian Pines, overall accuracy", header, indian_pines())
-    header = ["Scene", "SVM", "Random forest", "RS Learning", "Lead"]
-    print_table("10 labels a class (* held out)", header, against_plain_learners())
+    parts = sys.argv[1:] or ["points", "polygons", "backbone", "learned"]
+    if "points" in parts:
+        header = ["Labels a class", "Random split", "Block split"]
+        print_table("Indian Pines, overall accuracy", header, indian_pines())
+        header = ["Scene", "SVM", "Random forest", "RS Learning", "Lead"]
+        print_table("10 labels a class (* held out)", header, against_plain_learners())
+    if "polygons" in parts:
+        header = ["Scene", "Test", "SVM", "Random forest", "spectral", "spatial"]
+        print_table("Polygon labels (* held out)", header, from_polygons())
+    for features, names, sizes in (("backbone", _FINE, [10, 40]), ("learned", _COARSE, [5, 10])):
+        if features in parts:
+            header = ["Scene", *(f"{f}, {n}" for n, f in product(sizes, ("spatial", features)))]
+            rows = with_added_features(features, names, sizes)
+            print_table("Features, and labels a class (* held out)", header, rows)
 
 
 if __name__ == "__main__":

@@ -120,11 +120,11 @@ class Scene:
     def labels(self, pixels: np.ndarray, classes: np.ndarray | None = None) -> PixelLabels:
         return label_pixels(self.points(pixels, classes), "class", self.raster.grid)
 
-    def mapped(self, learner: Learner) -> np.ndarray:
-        """The class ids that a learner's model gives in the test windows."""
+    def mapped(self, learner: Learner, windows: list[Window] | None = None) -> np.ndarray:
+        """The class ids that a learner's model gives, by default in the test windows."""
         model, result = learner.model(), np.zeros_like(self.reference)
         ids = np.array([*(each.id for each in model.legend.classes), 0])
-        for part in self.windows:
+        for part in windows or self.windows:
             for window, prediction in predict(self.raster, model, part):
                 result[window.within(self.raster.grid.window)] = ids[prediction.positions]
         return result.ravel()

@@ -53,6 +53,20 @@ class Examples:
         """The share of the label features that cover several pixels."""
         return float(np.mean(np.unique(self.folds, return_counts=True)[1] > 1))
 
+    def discounts(self) -> tuple[float, np.ndarray]:
+        """Factors for the cost of all samples, pseudo-labels included, and then of each example.
+
+        A polygon's pixels repeat each other. At a point's cost each, they would make the learner
+        trace every quirk of the few patches that were drawn. So the average polygon counts as
+        one point, and no class as less.
+        """
+        _, fold, sizes = np.unique(self.folds, return_inverse=True, return_counts=True)
+        drawn = sizes[fold] > 1
+        worth = np.sum(sizes > 1) / drawn.sum() if drawn.any() else 1.0
+        least = 1 / np.bincount(self.classes)[self.classes]  # or a small class would vanish
+        common = worth**self.polygon_share
+        return common, np.where(drawn, np.maximum(worth, least), 1) / common
+
     def take(self, kept: np.ndarray, tuned: np.ndarray) -> Examples:
         """Some of the examples, by rising number, tuning on those that are also in `tuned`."""
         around = np.isin(self.tuning, np.intersect1d(kept, tuned))

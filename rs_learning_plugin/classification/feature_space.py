@@ -14,6 +14,8 @@ from .tuning import Tuning, tune
 
 _MAX_DIMENSIONS = 38
 _LOST_VARIANCE = 1e-3
+# Held-out polygons are as pure as the others, so they would vote for context and a close fit.
+_POLYGON_FIRMNESS = 30
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,8 @@ def fit_space(
     else:
         some = examples.tuning
         views = [examples.pixels.features[some] @ matrix.T for matrix in matrices]
-        tuning = tune(views, priors, examples.classes[some], examples.folds[some], progress)
+        classes, folds = examples.classes[some], examples.folds[some]
+        tuning = tune(views, priors, classes, folds, progress, _POLYGON_FIRMNESS**drawn)
     weighted = np.vstack([np.sqrt(g) * matrix for g, matrix in zip(tuning.gammas, matrices)])
 
     # The groups overlap heavily, and every dimension costs time on every pixel of the map.

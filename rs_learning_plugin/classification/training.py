@@ -65,15 +65,15 @@ def train(
         elif method.unlabelled != "pool":
             unlabelled = pool.take(np.arange(0))
 
-        tuning = space.tuning
+        tuning, (common, own) = space.tuning, examples.discounts()
         estimator = method.create(
-            C=tuning.cost, gamma=1.0, sharpness=tuning.sharpness, random_state=seed
+            C=tuning.cost * common, gamma=1.0, sharpness=tuning.sharpness, random_state=seed
         )
         blanks = np.full(len(unlabelled), UNLABELLED)
         estimator.fit(
             space.project(np.vstack([examples.pixels.features, unlabelled.features])),
             np.append(examples.classes, blanks),
-            importance=np.append(examples.importance, np.ones(len(unlabelled))),
+            importance=np.append(examples.importance * own, np.ones(len(unlabelled))),
             folds=np.append(examples.folds, blanks),
             progress=progress,
             **extras,

@@ -36,11 +36,12 @@ def tune(
     classes: np.ndarray,
     folds: np.ndarray,
     progress: Progress = SILENT,
+    firmness: float = 1.0,
 ) -> Tuning:
     """Weigh groups of features, each (labels, features) with a total variance near 1.
 
     Minimises the held-out squared error under a log-normal prior. With few labels the prior
-    prevails; with one label a class it is all there is.
+    prevails; with one label a class it is all there is. `firmness` strengthens the prior.
     """
     start = np.log([*(_GAMMA * np.divide(priors, sum(priors))), 1.0, _RIDGE])
     counted = testable(classes, folds)
@@ -50,7 +51,7 @@ def tune(
     targets = class_targets(classes)
     same_fold = folds[:, None] == folds
     evidence = len(np.unique(folds[counted]))
-    precision = np.append(np.ones(len(start) - 1), _RIDGE_SPREAD**-2)
+    precision = firmness * np.append(np.ones(len(start) - 1), _RIDGE_SPREAD**-2)
 
     def fit(logs: np.ndarray) -> tuple[np.ndarray, float, np.ndarray, HeldOut]:
         gammas, ridge = np.exp(logs[:-2] + logs[-2]), float(np.exp(logs[-1]))

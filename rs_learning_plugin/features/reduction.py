@@ -21,7 +21,7 @@ _LEAST_LIKENESS = 0.1
 # People draw polygons well inside large patches, where the wide means look far more telling than
 # they are for the rest of the class. Held-out polygons cannot reveal that; they share the bias.
 _POLYGON_FACTORS = {0: 0.15, 2: 0.025, 3: 0.007}
-_POLYGON_TEXTURE_FACTOR = 0.1
+_POLYGON_TEXTURE_FACTOR = 0.015
 _POLYGON_ADDED_FACTOR = 0.1
 _TINY = 1e-12
 ADDED = "added"
