@@ -66,9 +66,9 @@ class TileSet:
 
         accuracies = []
         for seed in range(DRAWS):
-            random = np.random.default_rng(seed)
+            rng = np.random.default_rng(seed)
             members = (np.flatnonzero(self.classes == each) for each in np.unique(self.classes))
-            drawn = np.concatenate([random.choice(m, PER_CLASS, replace=False) for m in members])
+            drawn = np.concatenate([rng.choice(m, PER_CLASS, replace=False) for m in members])
             rows, cols = (np.array(np.divmod(drawn, grid.width // self.side)) + 0.5) * self.side
             records = [{"class": int(each)} for each in self.classes[drawn]]
             points = pixel_layer(grid, rows, cols, records, {"class": int})

@@ -161,7 +161,7 @@ class AutoencoderCodes(Codebook):
     def fit(cls, patches: np.ndarray, count: int, seed: int, progress: Progress) -> Codebook:
         from sklearn.neural_network import MLPRegressor
 
-        random, noise = np.random.default_rng(seed), _NOISE * patches.std()
+        rng, noise = np.random.default_rng(seed), _NOISE * patches.std()
         model = MLPRegressor(
             hidden_layer_sizes=(count,),
             alpha=0.01,
@@ -174,7 +174,7 @@ class AutoencoderCodes(Codebook):
         # Units that start mostly off become selective; otherwise the network stays linear.
         model.intercepts_[0][:] = -2 * patches.std()
         for batch in _batches(patches, 4096, 60, seed, progress):
-            noisy = batch + noise * random.standard_normal(batch.shape, np.float32)
+            noisy = batch + noise * rng.standard_normal(batch.shape, np.float32)
             model.partial_fit(noisy, batch)
         return cls(model.coefs_[0].T, model.intercepts_[0])
 
@@ -186,7 +186,7 @@ class AutoencoderCodes(Codebook):
 class BoltzmannCodes(Codebook):
     """The chance that each hidden unit is on.
 
-    Each dimension of a patch has two visible units, for "clearly above zero" and "clearly below".
+    Each dimension of a patch has two visible units, for "above zero" and "below zero".
     """
 
     @classmethod
@@ -215,7 +215,7 @@ class BoltzmannCodes(Codebook):
 
 def _on_and_off(patches: np.ndarray) -> np.ndarray:
     visible = np.hstack([patches, -patches])
-    visible -= 0.3
+    visible *= 3
     return np.clip(visible, 0, 1, out=visible)
 
 
@@ -234,7 +234,7 @@ def _batches(
     patches: np.ndarray, size: int, count: int, seed: int, progress: Progress
 ) -> Iterator[np.ndarray]:
     """A fixed number of random batches, so that the time does not depend on the image."""
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     for done in range(count):
         progress.advance(done / count)
-        yield patches[random.integers(len(patches), size=size)]
+        yield patches[rng.integers(len(patches), size=size)]

@@ -63,7 +63,7 @@ def fit_features(
     Each layer learns from the pooled codes of the one below.
     """
     check_settings(method, layers, count, patch_size)
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     knees = _knees(_some_pixels([(v.transpose(1, 2, 0), valid) for v, valid in blocks]))
     inputs = [(compressed(values, knees), valid) for values, valid in blocks]
     side = patch_size or (6 if len(knees) <= _PLAIN_BANDS else 3)
@@ -74,10 +74,10 @@ def fit_features(
         for number in range(layers):
             step = progress.part(number / layers, (number + 1) / layers)
             if stack:
-                inputs = _coded(stack[-1], inputs, random, step.part(0, 0.3))
+                inputs = _coded(stack[-1], inputs, rng, step.part(0, 0.3))
             most = _CODE_COMPONENTS if stack else _BAND_COMPONENTS
             cut = _reduction(_some_pixels(inputs), _UPPER_SIDE if stack else side, most)
-            patches = _draw_patches(cut, inputs, random)
+            patches = _draw_patches(cut, inputs, rng)
             if len(patches) < 2 * count:
                 raise UserError(
                     f"Layer {number + 1} has only {len(patches)} whole patches to learn {count} "
@@ -118,18 +118,16 @@ def _reduction(pixels: np.ndarray, side: int, most: int) -> Patches:
     return Patches(side, *(np.asarray(each, np.float32) for each in parts))
 
 
-def _draw_patches(
-    cut: Patches, blocks: Sequence[Planes], random: np.random.Generator
-) -> np.ndarray:
+def _draw_patches(cut: Patches, blocks: Sequence[Planes], rng: np.random.Generator) -> np.ndarray:
     """Patches that hold data throughout, in random order."""
     blocks = [block for block in blocks if min(block[1].shape) >= cut.side]
     whole = [np.argwhere(cut.windows(valid).all(axis=(2, 3))) for _, valid in blocks]
     share = min(_PATCHES, _PATCH_VALUES // cut.length) / max(sum(map(len, whole)), 1)
     patches = [np.zeros((0, cut.length), np.float32)]
     for block, places in zip(blocks, whole):
-        rows, cols = places[random.random(len(places)) < share].T
+        rows, cols = places[rng.random(len(places)) < share].T
         patches.append(cut.windows(cut.components(*block))[rows, cols].reshape(-1, cut.length))
-    return random.permutation(np.vstack(patches))
+    return rng.permutation(np.vstack(patches))
 
 
 def _fit_layer(
@@ -154,11 +152,11 @@ def _fit_layer(
 
 
 def _coded(
-    layer: PatchLayer, blocks: Sequence[Planes], random: np.random.Generator, progress: Progress
+    layer: PatchLayer, blocks: Sequence[Planes], rng: np.random.Generator, progress: Progress
 ) -> list[Planes]:
     """The input of the next layer, for as many of the blocks as memory allows."""
     halo = layer.patches.halo
-    blocks = [blocks[each] for each in random.permutation(len(blocks))]
+    blocks = [blocks[each] for each in rng.permutation(len(blocks))]
     sizes = np.array([valid.size for _, valid in blocks]) * 4 * layer.size / layer.stride**2
 
     def code(block: Planes) -> Planes:

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..progress import Progress
 
-TOPICS = 24
-_PRIOR = 0.2  # of a scene's topics; stored models rely on it
+TOPICS = 16
+_PRIOR = 1.0  # of a scene's topics; stored models rely on it
 _PASSES = 6
 _BATCH = 128
 _FITTED_SCENES = 1000
@@ -18,8 +18,8 @@ def fit_topics(counts: np.ndarray, seed: int, progress: Progress) -> np.ndarray:
     """Each topic's chance of each word, (topics, words), from (scenes, words) counts."""
     from sklearn.decomposition import LatentDirichletAllocation
 
-    random = np.random.default_rng(seed)
-    counts = counts[random.permutation(len(counts))[:_FITTED_SCENES]]
+    rng = np.random.default_rng(seed)
+    counts = counts[rng.permutation(len(counts))[:_FITTED_SCENES]]
     model = LatentDirichletAllocation(
         TOPICS,
         doc_topic_prior=_PRIOR,
@@ -32,7 +32,7 @@ def fit_topics(counts: np.ndarray, seed: int, progress: Progress) -> np.ndarray:
     steps = _PASSES * _FITTED_SCENES // _BATCH
     for step in range(steps):
         progress.advance(step / steps)
-        model.partial_fit(counts[random.permutation(len(counts))[:_BATCH]])
+        model.partial_fit(counts[rng.permutation(len(counts))[:_BATCH]])
     return model.components_ / model.components_.sum(axis=1, keepdims=True)
 
 

@@ -82,13 +82,13 @@ class EnrichedRaster:
     ) -> EnrichedRaster:
         """With the principal components of the features in some of `windows`, which hold data."""
         side = _tile_side(extractor.features)
-        random = np.random.default_rng(0)
+        rng = np.random.default_rng(0)
         centres = [(w.row + w.height // 2, w.col + w.width // 2) for w in windows]
         tiles = sorted({(row // side, col // side) for row, col in centres})
-        tiles = [tiles[each] for each in sorted(random.permutation(len(tiles))[:_FITTED_TILES])]
+        tiles = [tiles[each] for each in sorted(rng.permutation(len(tiles))[:_FITTED_TILES])]
         found = list(map_in_order(lambda tile: _describe(raster, extractor, tile), tiles, progress))
         sample = np.vstack([cells[known] for cells, known in found])
-        sample = sample[random.permutation(len(sample))[:_FITTED_CELLS]]
+        sample = sample[rng.permutation(len(sample))[:_FITTED_CELLS]]
         centre = sample.sum(axis=0) / np.float32(max(len(sample), 1))
         sample -= centre
         with single_threaded_blas():

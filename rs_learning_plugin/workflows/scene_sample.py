@@ -57,7 +57,8 @@ class SceneSample:
             bands, _, self._levels = sample_bands([raster], seed, progress.part(0, 0.05))
             extractor = ready(BackboneView(*colours_of(raster)), backbone, progress.part(0, 0.05))
         else:
-            extractor = learned_for(raster, feature_model, seed, progress.part(0, 0.2), layers=2)
+            layers = 1 if features == "topics" else 2
+            extractor = learned_for(raster, feature_model, seed, progress.part(0, 0.2), layers)
             bands, self._levels = extractor.bands, extractor.levels
         self._describer = SceneDescriber(extractor, bands, tile_size, features == "topics")
 
