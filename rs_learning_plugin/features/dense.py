@@ -41,8 +41,10 @@ def alignment(features: DenseFeatures) -> int:
 
 def cell_means(planes: np.ndarray, stride: int) -> np.ndarray:
     """Means of (..., rows, cols) over cells. Of a mask, that is the share of each it covers."""
-    rows = sum(planes[..., start::stride, :].astype(np.float32) for start in range(stride))
-    return sum(rows[..., start::stride] for start in range(stride)) / np.float32(stride**2)
+    down = planes.reshape(*planes.shape[:-2], -1, stride, planes.shape[-1])
+    rows = down.sum(axis=-2, dtype=np.float32)
+    cells = sum((rows[..., start::stride] for start in range(1, stride)), rows[..., ::stride])
+    return cells / np.float32(stride**2)
 
 
 def describe_image(features: DenseFeatures, values: np.ndarray, valid: np.ndarray) -> np.ndarray:

@@ -63,7 +63,8 @@ class Tiles:
             [top, top + height, top + height, top],
             [left, left, left + width, left + width],
         )
-        return Feature(polygon_wkb(*self._grid.to_map(rows, cols)))
+        xs, ys = self._grid.to_map(rows, cols)
+        return Feature(polygon_wkb(xs.tolist(), ys.tolist()))
 
 
 class Polygons:

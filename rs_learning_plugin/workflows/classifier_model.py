@@ -41,7 +41,7 @@ class ClassifierModel:
 
     def save(self, path: PathLike) -> None:
         classifier, scorer = self.classifier, self.classifier.scorer
-        settings = {
+        settings: dict[str, Any] = {
             "method": self.method,
             "classes": self.legend.to_json(),
             "band_names": self.band_names,
@@ -93,9 +93,8 @@ def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Classifie
 
     if settings["features"] not in (*FEATURE_SETS, _ENRICHED):
         raise ValueError(f"its features, {settings['features']}, are unknown")
-    recipe = Recipe(
-        settings["features"] != "spectral", *(single(f"recipe/{name}") for name in _RECIPE_ARRAYS)
-    )
+    parts: dict[str, Any] = {name: single(f"recipe/{name}") for name in _RECIPE_ARRAYS}
+    recipe = Recipe(settings["features"] != "spectral", **parts)
     enrichment = None
     if settings["features"] == _ENRICHED:
         added = under("enrichment", arrays)

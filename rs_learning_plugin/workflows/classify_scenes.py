@@ -66,7 +66,10 @@ def classify_scenes(
         )
     raster = Raster.of(image)
     marks, polygons = (None if each is None else Layer.of(each) for each in (labels, regions))
-    inputs = [*raster.files, *(each.path for each in (marks, polygons) if each)]
+    inputs: list[PathLike | None] = [
+        *raster.files,
+        *(each.path for each in (marks, polygons) if each),
+    ]
     inputs += [
         FeatureModel.file_of(feature_model),
         None if isinstance(model, SceneModel) else model,
