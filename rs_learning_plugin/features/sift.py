@@ -45,12 +45,12 @@ class SiftWords:
         stride: int = 8,
     ) -> SiftWords:
         """Up to `count` words, by k-means on descriptors from some (values, valid) images."""
-        random, sample = np.random.default_rng(seed), [np.zeros((0, DESCRIPTOR_SIZE), np.float32)]
+        rng, sample = np.random.default_rng(seed), [np.zeros((0, DESCRIPTOR_SIZE), np.float32)]
         for values, valid in blocks:
             padding = [(_HALO, _HALO + side % _STEP) for side in valid.shape]
             found = descriptors(np.pad(values, [(0, 0), *padding]), np.pad(valid, padding))
             rows, cols = np.nonzero(valid[::_STEP, ::_STEP])
-            chosen = random.permutation(len(rows))[: _SAMPLE // len(blocks) + 1]
+            chosen = rng.permutation(len(rows))[: _SAMPLE // len(blocks) + 1]
             sample.append(found[:, rows[chosen], cols[chosen]].T)
         distinct = np.unique(np.vstack(sample), axis=0)
         if len(distinct) < 2:

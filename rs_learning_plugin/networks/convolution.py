@@ -18,9 +18,9 @@ class Convolution(Layer):
 
     @classmethod
     def untrained(
-        cls, side: int, inputs: int, outputs: int, random: np.random.Generator, stride: int = 1
+        cls, side: int, inputs: int, outputs: int, rng: np.random.Generator, stride: int = 1
     ) -> Convolution:
-        weights = random.normal(0, (1.5 / inputs) ** 0.5 / side, (side, side, inputs, outputs))
+        weights = rng.normal(0, (1.5 / inputs) ** 0.5 / side, (side, side, inputs, outputs))
         return cls(weights.astype(np.float32), np.zeros(outputs, np.float32), stride)
 
     @property

@@ -30,9 +30,9 @@ class Steered(Layer):
         self._mix = self._mix.astype(weights.dtype)
 
     @classmethod
-    def untrained(cls, orders: np.ndarray, units: int, random: np.random.Generator) -> Steered:
-        weights = random.normal(0, 0.5 / len(orders) ** 0.5, (len(orders), units))
-        outputs = np.append(random.normal(0, 1 / units**0.5, units), -1)
+    def untrained(cls, orders: np.ndarray, units: int, rng: np.random.Generator) -> Steered:
+        weights = rng.normal(0, 0.5 / len(orders) ** 0.5, (len(orders), units))
+        outputs = np.append(rng.normal(0, 1 / units**0.5, units), -1)
         return cls(weights.astype("f4"), np.zeros(units, "f4"), outputs.astype("f4"), orders)
 
     @property

@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
+from rs_learning.rs_learning_plugin.errors import UserError
+from rs_learning.rs_learning_plugin.features.dense import describe_image
+from rs_learning.rs_learning_plugin.features.hog import Hog
+from rs_learning.rs_learning_plugin.features.sift import SiftWords, descriptors
 from scipy import ndimage
 from skimage.feature import hog
-
-from rs_learning_plugin.errors import UserError
-from rs_learning_plugin.features.dense import describe_image
-from rs_learning_plugin.features.hog import Hog
-from rs_learning_plugin.features.sift import SiftWords, descriptors
 
 
 def texture(bands, side, seed=0):

@@ -2,15 +2,22 @@
 
 import numpy as np
 import pytest
+from rs_learning.rs_learning_plugin.detection.proposals import (
+    GENERATORS,
+    edge_boxes,
+    selective_search,
+)
+from rs_learning.rs_learning_plugin.detection.proposals.contours import Contours
+from rs_learning.rs_learning_plugin.detection.proposals.ranking import (
+    best_boxes,
+    is_plausible,
+    overlaps,
+)
+from rs_learning.rs_learning_plugin.detection.proposals.segmentation import PixelGraph
+from rs_learning.rs_learning_plugin.detection.proposals.windows import windows
 from scipy import ndimage
 from skimage.segmentation import felzenszwalb
 from sklearn.metrics import adjusted_rand_score
-
-from rs_learning_plugin.detection.proposals import GENERATORS, edge_boxes, selective_search
-from rs_learning_plugin.detection.proposals.contours import Contours
-from rs_learning_plugin.detection.proposals.ranking import best_boxes, is_plausible, overlaps
-from rs_learning_plugin.detection.proposals.segmentation import PixelGraph
-from rs_learning_plugin.detection.proposals.windows import windows
 
 LENGTH = 24
 OBJECTS = np.array([[10, 12, 34, 26], [60, 70, 76, 100], [90, 20, 110, 40]])

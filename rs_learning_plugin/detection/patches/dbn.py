@@ -35,11 +35,11 @@ def learn(
     progress: Progress,
     pretrained: bool = True,
 ) -> Detector:
-    random = np.random.default_rng(seed)
-    training = PatchTraining(scenes, evidence, length, random, progress.part(0, 0.2))
-    network = untrained(random)
+    rng = np.random.default_rng(seed)
+    training = PatchTraining(scenes, evidence, length, rng, progress.part(0, 0.2))
+    network = untrained(rng)
     if pretrained:
-        pretrain(network, _busy_patches(training.pixels, random), random, progress.part(0.2, 0.4))
+        pretrain(network, _busy_patches(training.pixels, rng), rng, progress.part(0.2, 0.4))
     return training.detector(network, _STEPS, _LEARNING_RATE, progress.part(0.4, 1))
 
 
@@ -49,20 +49,20 @@ def restore(
     return untrained(np.random.default_rng(0)).filled(arrays)
 
 
-def untrained(random: np.random.Generator) -> PatchNetwork:
+def untrained(rng: np.random.Generator) -> PatchNetwork:
     """On one patch each filter has a single position, so the layers are fully connected."""
     layers = Sequential(
-        Convolution.untrained(_VISIBLE, 2, _UNITS[0], random, stride=CELL_PIXELS // 2),
+        Convolution.untrained(_VISIBLE, 2, _UNITS[0], rng, stride=CELL_PIXELS // 2),
         Sigmoid(),
-        Convolution.untrained(1, *_UNITS, random),
+        Convolution.untrained(1, *_UNITS, rng),
         Sigmoid(),
-        Convolution.untrained(1, _UNITS[1], 2, random),
+        Convolution.untrained(1, _UNITS[1], 2, rng),
     )
     return PatchNetwork(_SIDE, _visible_units, layers)
 
 
 def pretrain(
-    network: PatchNetwork, inputs: np.ndarray, random: np.random.Generator, progress: Progress
+    network: PatchNetwork, inputs: np.ndarray, rng: np.random.Generator, progress: Progress
 ) -> None:
     """Make each hidden layer an RBM of the one below, by persistent contrastive divergence."""
     hidden = [each for each in network.layers.layers if isinstance(each, Convolution)][:-1]
@@ -72,22 +72,22 @@ def pretrain(
             len(layer.biases),
             learning_rate=_RBM_RATE,
             batch_size=_RBM_BATCH,
-            random_state=int(random.integers(2**32)),
+            random_state=int(rng.integers(2**32)),
         )
         for epoch in range(_EPOCHS):
             progress.advance((depth + epoch / _EPOCHS) / len(hidden))
-            for rows in np.array_split(random.permutation(len(values)), len(values) // _RBM_BATCH):
+            for rows in np.array_split(rng.permutation(len(values)), len(values) // _RBM_BATCH):
                 machine.partial_fit(values[rows])
         layer.weights[...] = machine.components_.T.reshape(layer.weights.shape)
         layer.biases[...] = machine.intercept_hidden_
         values = machine.transform(values).astype(np.float32)
 
 
-def _busy_patches(pixels: GroundPixels, random: np.random.Generator) -> np.ndarray:
+def _busy_patches(pixels: GroundPixels, rng: np.random.Generator) -> np.ndarray:
     """Inputs from anywhere, without the plainest half. No label chooses them."""
     parts = []
-    for cells in random.choice(np.flatnonzero(pixels.cells.valid), (_UNLABELLED // 250, 500)):
-        inputs = _visible_units(pixels.patches(cells, _SIDE, random)[0] / np.float32(255))
+    for cells in rng.choice(np.flatnonzero(pixels.cells.valid), (_UNLABELLED // 250, 500)):
+        inputs = _visible_units(pixels.patches(cells, _SIDE, rng)[0] / np.float32(255))
         parts.append(inputs[np.argsort(inputs.sum(axis=(1, 2, 3)))[len(cells) // 2 :]])
     return np.concatenate(parts)
 

@@ -31,9 +31,9 @@ def learn(
     progress: Progress,
     hybrid: bool = True,
 ) -> Detector:
-    random = np.random.default_rng(seed)
-    training = PatchTraining(scenes, evidence, length, random, progress.part(0, 0.2))
-    network = untrained(hybrid, random)
+    rng = np.random.default_rng(seed)
+    training = PatchTraining(scenes, evidence, length, rng, progress.part(0, 0.2))
+    network = untrained(hybrid, rng)
     return training.detector(network, _STEPS, _LEARNING_RATE, progress.part(0.2, 1))
 
 
@@ -43,27 +43,27 @@ def restore(
     return untrained(bool(record["hybrid"]), np.random.default_rng(0)).filled(arrays)
 
 
-def untrained(hybrid: bool, random: np.random.Generator) -> PatchNetwork:
+def untrained(hybrid: bool, rng: np.random.Generator) -> PatchNetwork:
     sizes = _HYBRID if hybrid else _PLAIN
     blocks = (
         Sequential(
-            Convolution.untrained(size, 32, _LAST_MAPS // len(sizes), random),
+            Convolution.untrained(size, 32, _LAST_MAPS // len(sizes), rng),
             MaxPool(_SPAN + 1 - size, 1),
         )
         for size in sizes
     )
-    outputs = Convolution.untrained(1, 64, 2, random)
+    outputs = Convolution.untrained(1, 64, 2, rng)
     outputs.weights *= 0.1
     layers = Sequential(
-        Convolution.untrained(5, 3, 24, random, stride=3),
+        Convolution.untrained(5, 3, 24, rng, stride=3),
         Relu(),
-        Convolution.untrained(3, 24, 32, random),
+        Convolution.untrained(3, 24, 32, rng),
         MaxPool(2, 2),
         Relu(),
         SideBySide(*blocks),
         Relu(),
         # The perceptron: on one patch this filter has a single position.
-        Convolution.untrained(2, _LAST_MAPS, 64, random),
+        Convolution.untrained(2, _LAST_MAPS, 64, rng),
         Relu(),
         outputs,
     )

@@ -42,14 +42,14 @@ class GroundPixels:
         return self._bytes[number, spare:-spare, spare:-spare, :3] / np.float32(255)
 
     def patches(
-        self, cells: np.ndarray, side: int, random: np.random.Generator
+        self, cells: np.ndarray, side: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """(n, side, side, 3) bytes about some point in each of `cells`, and those points."""
         places = self.cells.places[cells]
-        places[:, 1:] += random.uniform(-0.5, 0.5, (len(cells), 2))
+        places[:, 1:] += rng.uniform(-0.5, 0.5, (len(cells), 2))
         centres = (places[:, 1:] % TILE + MARGIN) * CELL_PIXELS - 0.5
-        turns = 2 ** random.uniform(-_ZOOM, _ZOOM, len(cells))
-        turns = turns * np.exp(2j * np.pi * random.random(len(cells)))
+        turns = 2 ** rng.uniform(-_ZOOM, _ZOOM, len(cells))
+        turns = turns * np.exp(2j * np.pi * rng.random(len(cells)))
         maps = np.stack(
             [turns.real, -turns.imag, centres[:, 0], turns.imag, turns.real, centres[:, 1]]
         )
@@ -74,17 +74,17 @@ class GroundPixels:
         return _blend(upper, lower, rows & 255)
 
 
-def varied(patches: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def varied(patches: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Patches of bytes as values about 0 to 1, mirrored and in other colours and light."""
     count = len(patches)
-    down, across = random.choice([-1, 1], 2)
+    down, across = rng.choice([-1, 1], 2)
     patches = patches[:, ::down, ::across]
     orders = np.tile([0, 1, 2], (count, 1))
-    orders = np.where(random.random((count, 1)) < 0.3, random.permuted(orders, axis=1), orders)
-    grey, gain = random.random((count, 1, 1)) ** 2, 2 ** random.uniform(-0.6, 0.5, (count, 1, 1))
+    orders = np.where(rng.random((count, 1)) < 0.3, rng.permuted(orders, axis=1), orders)
+    grey, gain = rng.random((count, 1, 1)) ** 2, 2 ** rng.uniform(-0.6, 0.5, (count, 1, 1))
     colours = ((1 - grey) * np.eye(3)[orders] + grey / 3) * gain / 255
     values = patches.astype(np.float32).reshape(count, -1, 3) @ colours.astype(np.float32)
-    values += (0.4 * (1 - gain) + random.normal(0, 0.06, gain.shape)).astype(np.float32)
+    values += (0.4 * (1 - gain) + rng.normal(0, 0.06, gain.shape)).astype(np.float32)
     return values.reshape(patches.shape)
 
 

@@ -38,13 +38,13 @@ class PatchTraining:
         scenes: Sequence[Scene],
         evidence: Evidence,
         length: float,
-        random: np.random.Generator,
+        rng: np.random.Generator,
         progress: Progress,
     ) -> None:
-        self._random = random
+        self._rng = rng
         self._ground: Ground
         if needs_discovery(evidence):
-            finder = find_objects(scenes, evidence, length, random, progress.part(0, 0.8))
+            finder = find_objects(scenes, evidence, length, rng, progress.part(0, 0.8))
             self._ground = finder.ground
             self._objects, self._doubtful = choose_examples(finder.ground, finder.peaks())
         else:
@@ -78,15 +78,15 @@ class PatchTraining:
         objects: np.ndarray,
         progress: Progress,
     ) -> None:
-        random, count = self._random, len(rates) * _BATCH // _USES
-        cells = random.choice(len(shares), count, p=shares / shares.sum())
-        patches, places = self.pixels.patches(cells, network.side, random)
+        rng, count = self._rng, len(rates) * _BATCH // _USES
+        cells = rng.choice(len(shares), count, p=shares / shares.sum())
+        patches, places = self.pixels.patches(cells, network.side, rng)
         targets = centre_targets(nearest(places, objects)[0], self._ground.length)
-        batches = np.resize(random.permutation(count), len(rates) * _BATCH)
-        for step, rows in enumerate(random.permutation(batches).reshape(-1, _BATCH)):
+        batches = np.resize(rng.permutation(count), len(rates) * _BATCH)
+        for step, rows in enumerate(rng.permutation(batches).reshape(-1, _BATCH)):
             progress.advance(step / len(rates))
             adam.step(
-                network.gradients(varied(patches[rows], random), targets[rows]), float(rates[step])
+                network.gradients(varied(patches[rows], rng), targets[rows]), float(rates[step])
             )
 
     def _search(self, network: PatchNetwork, progress: Progress) -> tuple[np.ndarray, Peaks]:

@@ -17,9 +17,9 @@ from .harmonics import ORDERS
 
 _UNITS = 32
 _BATCH = 128
-_LEARNING_RATE = 0.008
+_LEARNING_RATE = 0.012
 _WEIGHT_DECAY = 0.3
-_NOISE = 0.35  # on the standardised features
+_NOISE = 0.7  # on the standardised features
 _MIRROR = np.resize(np.array([1, -1], np.float32), len(ORDERS))
 
 
@@ -85,16 +85,16 @@ class SteeredFinder(Finder):
         targets: np.ndarray,
         shares: np.ndarray,
         steps: int,
-        random: np.random.Generator,
+        rng: np.random.Generator,
         progress: Progress,
     ) -> _Head:
-        batches = random.choice(len(shares), (steps, _BATCH), p=shares / shares.sum())
-        noise = _NOISE * random.standard_normal((4 * _BATCH, len(ORDERS)), np.float32)
+        batches = rng.choice(len(shares), (steps, _BATCH), p=shares / shares.sum())
+        noise = _NOISE * rng.standard_normal((4 * _BATCH, len(ORDERS)), np.float32)
 
         def gradients(step: int) -> list[np.ndarray]:
             rows = batches[step]
             batch = head.standardised(features[rows])
-            batch += noise[random.integers(3 * _BATCH) :][:_BATCH]
+            batch += noise[rng.integers(3 * _BATCH) :][:_BATCH]
             batch[: _BATCH // 2] *= _MIRROR  # conjugates describe the mirror image
             loss = partial(binary_cross_entropy, targets=targets[rows])
             return gradients_of(head.network, batch, loss)

@@ -6,6 +6,7 @@ times that angle. Stored models rest on these values: changing them needs a new 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ CELL_PIXELS = 6
 HIGHEST_ORDER = 8
 LONGEST = 6  # cells that an object may span
 MARGIN = 5  # cells around those that are described
-_POINTS = 3  # to a cell's side, at which the planes are kept
+POINTS = 3  # to a cell's side, at which the planes are kept
 _RINGS = (0, 0.1, 0.2, 0.3, 0.4, 0.51, 0.64)  # radii, in object lengths
 _WAVES = (0, 2, 4, 6, 7, 8, 6)  # the most around each ring
 _REACH = 0.74
@@ -48,25 +49,34 @@ def _layout() -> tuple[np.ndarray, np.ndarray]:
 
 _SIGNED, _KEPT = _layout()
 ORDERS = np.repeat(abs(_SIGNED[_KEPT]), 2)  # of each feature; real and imaginary parts alternate
+# A negative order is the conjugate of a positive one.
+_FACTORS = _STEPS_PER_UNIT * np.where(_SIGNED[_KEPT, None] < 0, [1, -1], 1).astype("f4").ravel()
 
 
-def describe(pixels: np.ndarray, length: float) -> np.ndarray:
-    """Int8 (cells, features) of a square (3, n, n) image less its margin. `length` is in cells."""
-    found = _coefficients(_planes(pixels), length)[:, _KEPT]
-    values = np.ascontiguousarray(found).view(np.float32)
-    values[:, 1::2] *= np.where(_SIGNED[_KEPT] < 0, np.float32(-1), np.float32(1))
-    return np.rint(values * _STEPS_PER_UNIT).clip(-127, 127).astype(np.int8)
+class Harmonics:
+    """Of a square (3, n, n) image less its margin, for objects `length` cells long."""
+
+    def __init__(self, pixels: np.ndarray, length: float) -> None:
+        side, self._basis = _basis(length)
+        inner = slice(MARGIN * POINTS - side // 2, side // 2 - MARGIN * POINTS)
+        self._windows = sliding_window_view(_planes(pixels)[:, inner, inner], (side, side), (1, 2))
+
+    def at(self, rows: np.ndarray | slice, cols: np.ndarray | slice) -> np.ndarray:
+        """Int8 (points, features)."""
+        found = _coefficients((plane[rows, cols] for plane in self._windows), self._basis)
+        values = found.take(_KEPT, axis=1).view(np.float32)
+        values *= _FACTORS
+        return np.rint(values, out=values).clip(-127, 127, out=values).astype(np.int8)
+
+    def at_cells(self) -> np.ndarray:
+        middles = slice(POINTS // 2, None, POINTS)
+        return self.at(middles, middles)
 
 
-def _coefficients(planes: np.ndarray, length: float) -> np.ndarray:
-    side, basis = _basis(length)
-    spare = MARGIN * _POINTS - (side - _POINTS) // 2
-    windows = sliding_window_view(planes[:, spare:-spare, spare:-spare], (side, side), (1, 2))
-    remaining = iter(windows[:, ::_POINTS, ::_POINTS])
-
+def _coefficients(windows: Iterator[np.ndarray], basis: np.ndarray) -> np.ndarray:
     def on_rings(waves: int) -> np.ndarray:
         columns = basis[:, : 2 * np.count_nonzero(waves >= _WAVE_OF)]
-        return (next(remaining).reshape(-1, side * side) @ columns).view(np.complex64)
+        return (next(windows).reshape(-1, len(basis)) @ columns).view(np.complex64)
 
     parts = []
     for spin, waves in _PLANES:
@@ -127,9 +137,9 @@ def _filters(side: int) -> tuple[np.ndarray, np.ndarray]:
 @lru_cache(maxsize=32)
 def _basis(length: float) -> tuple[int, np.ndarray]:
     """A window's side, and a real and an imaginary column of weights for each ring's waves."""
-    half = int(_REACH * length * _POINTS)
+    half = int(_REACH * length * POINTS)
     down, across = np.mgrid[-half : half + 1, -half : half + 1].reshape(2, -1, 1)
-    radius, rings = np.hypot(down, across) / (length * _POINTS), np.array(_RINGS)[_RING_OF]
+    radius, rings = np.hypot(down, across) / (length * POINTS), np.array(_RINGS)[_RING_OF]
     profile = np.exp(-0.5 * ((radius - rings) / (0.05 + 0.02 * rings)) ** 2)
     profile *= (profile > 1e-3) & (radius <= _REACH) & ((radius > 0) | (_WAVE_OF == 0))
     waves = profile * np.exp(-1j * _WAVE_OF * np.arctan2(down, across))

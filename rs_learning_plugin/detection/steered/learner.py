@@ -19,7 +19,9 @@ from .finder import HarmonicGround, SteeredFinder
 from .locator import SteeredLocator
 from .scene import HarmonicScene
 
-_STEPS = (120, 200, 300)
+_STEPS = (120, 200, 200, 400)
+# Log-odds that a peak gains in detection, where it is found between cells and is less blurred.
+_FINER_GAIN = 0.6
 
 restore = SteeredLocator.restore
 
@@ -27,12 +29,12 @@ restore = SteeredLocator.restore
 def learn(
     scenes: Sequence[Scene], evidence: Evidence, length: float, seed: int, progress: Progress
 ) -> Detector:
-    random = np.random.default_rng(seed)
-    finder = find_objects(scenes, evidence, length, random, progress.part(0, 0.9))
+    rng = np.random.default_rng(seed)
+    finder = find_objects(scenes, evidence, length, rng, progress.part(0, 0.9))
     ground, peaks = finder.ground, finder.peaks()
     examples = shuffled(ground, choose_examples(ground, peaks)[0])
     shape, _ = Surroundings(scenes, length).learn(examples, progress.part(0.9, 0.96))
-    threshold = choose_threshold(ground, peaks, shape, progress.part(0.96, 1))
+    threshold = choose_threshold(ground, peaks, shape, progress.part(0.96, 1)) + _FINER_GAIN
     return Detector(length, SteeredLocator(finder.networks, length), shape, threshold)
 
 
@@ -40,7 +42,7 @@ def find_objects(
     scenes: Sequence[Scene],
     evidence: Evidence,
     length: float,
-    random: np.random.Generator,
+    rng: np.random.Generator,
     progress: Progress,
 ) -> SteeredFinder:
     """A finder trained on the labels, and then on the other objects that it is sure of."""
@@ -49,11 +51,11 @@ def find_objects(
     objects, doubtful = ground.evidence.points, no_places()
     if needs_discovery(ground.evidence):
         plain = ground.without_headings(progress.part(0.35, 0.36))
-        found, doubtful = discover(plain, random, progress.part(0.36, 0.39))
+        found, doubtful = discover(plain, rng, progress.part(0.36, 0.39))
         objects = centred(ground, found, progress.part(0.39, 0.41))
         doubtful = np.vstack([doubtful, found])
     views = look_around(ground, objects, progress.part(0.41, 0.55))
-    finder, training = SteeredFinder(ground, objects, random, views), progress.part(0.55, 1)
+    finder, training = SteeredFinder(ground, objects, rng, views), progress.part(0.55, 1)
     for done, steps in enumerate(_STEPS):
         if done:
             objects, doubtful = choose_examples(ground, finder.peaks())

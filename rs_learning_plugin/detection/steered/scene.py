@@ -9,7 +9,7 @@ import numpy as np
 from ...features.dense import cell_means
 from ..scene import TILE, Scene, TileFeatures
 from ..views import VIEW_CELLS, view_of
-from .harmonics import CELL_PIXELS, MARGIN, describe
+from .harmonics import CELL_PIXELS, MARGIN, Harmonics
 
 _COVERED = 0.25  # the share of a cell that must hold data
 
@@ -26,11 +26,16 @@ class HarmonicScene:
     def features(
         self, row: int, col: int, screen: Callable[[TileFeatures], bool] | None = None
     ) -> TileFeatures | None:
+        found = self.harmonics(row, col)
+        return TileFeatures(found[0].at_cells(), found[1], True) if found else None
+
+    def harmonics(self, row: int, col: int) -> tuple[Harmonics, np.ndarray] | None:
+        """Those of a tile and which of its cells hold data, if any does."""
         cells = TILE + 2 * MARGIN
         top, left = row * TILE - MARGIN, col * TILE - MARGIN
         pixels, valid = self.read(top, left, cells, cells * CELL_PIXELS)
         valid = cell_means(valid, CELL_PIXELS)[MARGIN:-MARGIN, MARGIN:-MARGIN].ravel() > _COVERED
-        return TileFeatures(describe(pixels, self._length), valid, True) if valid.any() else None
+        return (Harmonics(pixels, self._length), valid) if valid.any() else None
 
     def view_features(self, row: float, col: float, variant: int) -> np.ndarray:
         view, cells = view_of(variant), VIEW_CELLS + 2 * MARGIN
@@ -38,4 +43,4 @@ class HarmonicScene:
         # Finer than the view, so that turning it does not blur it.
         source = self.crop(row, col, span, round(1.5 * cells * CELL_PIXELS))
         seen = view.recolour(view.resample(source, span, cells, cells * CELL_PIXELS))
-        return describe(seen, self._length)
+        return Harmonics(seen, self._length).at_cells()
