@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..rs_learning_plugin.features.choices import FOR_PIXELS
 from .base import POINTS
-from .features import add_feature_model
+from .features import add_colour_bands, add_feature_model, colour_bands
 from .land_cover import LandCoverAlgorithm
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ class Classify(LandCoverAlgorithm):
         )
         self.add_choice("FEATURES", "Features", FOR_PIXELS, help)
         add_feature_model(self)
+        add_colour_bands(self)
         self.add_backbone_folder()
         self.add_seed()
         self.add_training_outputs()
@@ -58,6 +59,7 @@ class Classify(LandCoverAlgorithm):
             method=call.choice("METHOD"),
             features=call.choice("FEATURES"),
             feature_model=call.file("FEATURE_MODEL") or None,
+            bands=colour_bands(call),
             backbone=call.backbone(),
             styles=call.class_styles("LABELS", call.text("CLASS_FIELD")),
             seed=call.integer("SEED"),

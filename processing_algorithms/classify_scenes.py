@@ -8,7 +8,7 @@ from qgis.core import QgsProcessingParameterFile
 from ..rs_learning_plugin.features.choices import FOR_SCENES, TILE_SIZES
 from ..rs_learning_plugin.styles import style_scenes
 from .base import MODEL_FILTER, POLYGONS, tr
-from .features import FEATURES_AND_SCENES, add_feature_model
+from .features import FEATURES_AND_SCENES, add_colour_bands, add_feature_model, colour_bands
 from .land_cover import LandCoverAlgorithm
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ class ClassifyScenes(LandCoverAlgorithm):
         )
         self.add_choice("FEATURES", "Features", FOR_SCENES, help)
         add_feature_model(self)
+        add_colour_bands(self)
         self.add_backbone_folder()
         self.add_seed()
         help = "With class, class_name, confidence from 0 to 1, and example: 1 if labelled."
@@ -73,6 +74,7 @@ class ClassifyScenes(LandCoverAlgorithm):
             model=call.file("MODEL") or None,
             features=call.choice("FEATURES"),
             feature_model=call.file("FEATURE_MODEL") or None,
+            bands=colour_bands(call),
             backbone=call.backbone(),
             styles=call.class_styles("LABELS", field) if call.given("LABELS") else None,
             seed=call.integer("SEED"),

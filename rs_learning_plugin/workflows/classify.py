@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,12 +101,16 @@ def classify(
     method: str = DEFAULT_METHOD,
     features: str = AUTO,
     feature_model: FeatureSource | None = None,
+    bands: Sequence[int] = (),
     backbone: BackboneSource | None = None,
     styles: Mapping[Any, ClassStyle] | None = None,
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> Learner:
-    """Train, and write whichever of the map, its confidence and the model file are named."""
+    """Train, and write whichever of the map, its confidence and the model file are named.
+
+    `bands` are the red, green and blue bands, from 1, for the backbone.
+    """
     check_choice(features, FOR_PIXELS, feature_model is not None)
     raster, layer = Raster.of(image), Layer.of(labels)
     inputs = [*raster.files, layer.path, FeatureModel.file_of(feature_model)]
@@ -114,7 +118,7 @@ def classify(
     share = 0.3 if output or confidence else 1.0
     marked = label_pixels(layer, class_field, raster.grid, styles, seed, progress)
     step = progress.part(0, share / 3)
-    sample = sample_with(raster, features, feature_model, backbone, seed, step)
+    sample = sample_with(raster, features, feature_model, backbone, seed, step, bands)
     learner = learn(sample, marked, method, progress.part(share / 3, share))
     progress.info(_summary(learner))
     write_outputs(learner.model(), raster, output, confidence, model_file, progress.part(share, 1))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -46,6 +46,7 @@ def classify_scenes(
     model: SceneModel | PathLike | None = None,
     features: str = AUTO,
     feature_model: FeatureSource | None = None,
+    bands: Sequence[int] = (),
     backbone: BackboneSource | None = None,
     styles: Mapping[Any, ClassStyle] | None = None,
     seed: int = 0,
@@ -54,6 +55,7 @@ def classify_scenes(
     """Classify the polygons of `regions`, or else tiles of `tile_size` pixels.
 
     The classes are those of `labels`, those of a saved `model`, or else `clusters` clusters.
+    `bands` are the red, green and blue bands, from 1, for the backbone.
     """
     check_seed(seed)
     check_choice(features, FOR_SCENES, feature_model is not None)
@@ -95,7 +97,7 @@ def classify_scenes(
         share = SceneSample.share_of(units)
         step = progress.part(0, share)
         sample = SceneSample(
-            raster, units, tile_size, features, feature_model, backbone, seed, step
+            raster, units, tile_size, features, feature_model, backbone, seed, step, bands
         )
         model, examples = sample.learn(marked, step) if marked else (sample.cluster(clusters), {})
         described = sample.described

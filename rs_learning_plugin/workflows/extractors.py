@@ -14,7 +14,9 @@ from ..features.backbone import DEPTH, Backbone
 from ..features.backbone_map import BackboneMap
 from ..features.dense import Stored
 from ..features.photograph import Photograph, Stretch
+from ..geodata.patches import sample_patches, usable_bands
 from ..geodata.raster import Raster
+from ..geodata.region import Region
 from ..progress import Progress
 from .backbone_files import BackboneSource
 from .detection_imagery import Imagery
@@ -22,11 +24,19 @@ from .feature_model import FeatureModel, FeatureSource
 
 BACKBONE = "dinov2-small"
 _MAX_SHRINK = 4
+_MULTISPECTRAL_BANDS = 16
 
 
 def colours_of(raster: Raster, band_numbers: Sequence[int] = ()) -> tuple[list[int], Stretch]:
     """The bands, from 0, that make a photograph of a raster, and their stretch."""
     imagery = Imagery(lambda: raster, band_numbers)
+    is_named = raster.bands[imagery.band_numbers[0] - 1].name.casefold() == "red"
+    if len(raster.bands) > _MULTISPECTRAL_BANDS and not (band_numbers or is_named):
+        # The first three of a hyperspectral image are nearly one colour, or noise, or empty.
+        patches = sample_patches(raster, Region(raster.grid), 0, 0, limit=24)
+        usable = usable_bands(raster, patches)
+        spread = [usable[int(share * len(usable))] + 1 for share in (0.6, 0.25, 0.08)]
+        imagery = Imagery(lambda: raster, spread)
     bands = [number - 1 for number in imagery.band_numbers]
     low, high, gamma = imagery.stretch
     low, high = (np.resize(each, len(bands)).astype(np.float32) for each in (low, high))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ..features.backbone_map import BackboneMap
 from ..features.choices import AUTO
 from ..geodata.ground import pixel_metres
@@ -12,8 +14,8 @@ from .extractors import BackboneView, Extractor, colours_of, learned_for, ready
 from .feature_model import FeatureSource
 from .image_sample import ImageSample
 
-_LAYERS = (8,)
-_FINEST_METRES = 2.0
+_LAYERS = (8,)  # earlier layers add little to the spatial features, and later ones blur
+_COARSEST_METRES = 2.0
 _SHRUNK_PIXELS = 8_000_000  # above this, the backbone sees the image at half its size
 _MAX_PIXELS = 100_000_000
 
@@ -25,6 +27,7 @@ def sample_with(
     backbone: BackboneSource | None = None,
     seed: int = 0,
     progress: Progress = SILENT,
+    colour_bands: Sequence[int] = (),
 ) -> ImageSample:
     """A sample of the image with one of `features.choices.FOR_PIXELS`."""
     if features == AUTO:
@@ -35,7 +38,7 @@ def sample_with(
         extractor = learned_for(raster, feature_model, seed, progress.part(0, 0.3))
     elif features == "backbone":
         shrink = 2 if raster.grid.window.size > _SHRUNK_PIXELS else 1
-        view = BackboneView(*colours_of(raster), BackboneMap(_LAYERS, shrink))
+        view = BackboneView(*colours_of(raster, colour_bands), BackboneMap(_LAYERS, shrink))
         extractor = ready(view, backbone, progress.part(0, 0.3))
     else:
         return ImageSample(raster, features, seed=seed, progress=progress)
@@ -58,4 +61,4 @@ def _is_photograph(raster: Raster) -> bool:
     metres, bands = pixel_metres(raster.grid), raster.bands
     if metres is None:  # an export from a viewer, or a frame from a camera
         return len(bands) == 3 and all(band.data_type == "Byte" for band in bands)
-    return metres <= _FINEST_METRES and 3 <= len(bands) <= 8
+    return metres <= _COARSEST_METRES and 3 <= len(bands) <= 8

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..classification.base import UNLABELLED
@@ -48,6 +50,7 @@ class SceneSample:
         backbone: BackboneSource | None = None,
         seed: int = 0,
         progress: Progress = SILENT,
+        colour_bands: Sequence[int] = (),
     ) -> None:
         self._raster, self._units, self._seed = raster, units, seed
         if features == AUTO:
@@ -55,7 +58,8 @@ class SceneSample:
         extractor: Extractor
         if features == "backbone":
             bands, _, self._levels = sample_bands([raster], seed, progress.part(0, 0.05))
-            extractor = ready(BackboneView(*colours_of(raster)), backbone, progress.part(0, 0.05))
+            view = BackboneView(*colours_of(raster, colour_bands))
+            extractor = ready(view, backbone, progress.part(0, 0.05))
         else:
             layers = 1 if features == "topics" else 2
             extractor = learned_for(raster, feature_model, seed, progress.part(0, 0.2), layers)

@@ -16,7 +16,7 @@ from rs_learning.rs_learning_plugin.workflows.apply_classifier import apply_clas
 from rs_learning.rs_learning_plugin.workflows.classify import classify
 from rs_learning.rs_learning_plugin.workflows.enrichment import EnrichedRaster
 from synthetic import box, make_scene, read, save
-from textures import TILE, examples
+from textures import TILE, examples, make_textures
 
 FINE = (500_000.0, 0.5, 0.0, 5_000_000.0, 0.0, -0.5)
 
@@ -109,3 +109,13 @@ def test_a_class_of_one_small_polygon_is_mapped_beside_large_ones(tmp_path):
     labels = Layer([box(grid, *each) for each in shapes], {"class": int})
     classify(tmp_path / "in.tif", labels, "class", tmp_path / "map.tif")
     assert np.mean(read(tmp_path / "map.tif")[100:110, 80:90] == 3) > 0.8
+
+
+def test_the_backbone_sees_live_bands_of_a_hyperspectral_image(backbone, tmp_path):
+    values, classes = make_textures((3, 3), bands=30)
+    values[:2] = np.nan
+    image = save(tmp_path / "in.tif", values)
+    options = {"features": "backbone", "backbone": backbone, "method": "svm"}
+    learner = classify(image, examples(image, classes), "class", tmp_path / "map.tif", **options)
+    assert learner.model().enrichment.extractor.bands == [18, 9, 4]
+    assert accuracy(tmp_path / "map.tif", classes) > 0.7
