@@ -87,13 +87,11 @@ class SiameseCam(Cam):
     def fit(self, bags: Bags, rng: np.random.Generator, progress: Progress) -> None:
         # The heads are linear, so their mean over a bag is their value for its mean.
         means = self.words.fit(bags, rng, progress.part(0, 0.5))
-        positive, negative = len(bags.positive), len(bags.negative)
+        positive = len(bags.positive)
         loss = partial(siamese_loss, labels=np.arange(2 * _PAIRED) < _PAIRED)
 
         def gradients(_: int) -> list[np.ndarray]:
-            rows = rng.integers(
-                [[0], [positive]], [[positive], [positive + negative]], (2, _PAIRED)
-            )
+            rows = rng.integers([[0], [positive]], [[positive], [len(means)]], (2, _PAIRED))
             noise = rng.standard_normal((rows.size, Words.COUNT), np.float32)
             return gradients_of(self.heads, means[rows.ravel()] + _NOISE * noise, loss)
 

@@ -65,7 +65,7 @@ class CountRanking(BoxLocator):
             for (members, objects), start, stop in zip(groups, starts, starts[1:]):
                 if objects != 0:
                     bounds, belief = bags.instances.bounds[members], min(done / _WARM_UP, 1)
-                    # Untrained scores would pick at rng, so at first the contrast has a say.
+                    # Untrained scores would pick by chance, so at first the contrast has a say.
                     guess = scores[start:stop] + (1 - belief) * contrast[members]
                     tops, lower = ranked(guess, bounds, objects, belief)
                     for rest in filter(len, (negatives, start + lower)):

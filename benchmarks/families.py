@@ -1,0 +1,221 @@
+"""Every detection method side by side, and the ablations.
+
+Arguments, if any, are words that a row's title must hold: `python -m benchmarks.families
+airplanes oicr`. Titles start with `table`, `ablation` or `untuned`.
+
+The backbone's features are computed once for each set of images, into an empty cache, and the
+time that takes is added to the training time of each method that uses them.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+
+from rs_learning_plugin.assessment.detection import DetectionAccuracy
+from rs_learning_plugin.detection.detector import Detector
+from rs_learning_plugin.detection.ground import load_tiles
+from rs_learning_plugin.detection.methods import BACKBONE, COUNTS, METHODS, PRESENT
+from rs_learning_plugin.detection.scene import cell_size, tile_counts
+from rs_learning_plugin.geodata.raster import Raster
+from rs_learning_plugin.progress import SILENT
+from rs_learning_plugin.workflows.assess_detections import assess_detections
+from rs_learning_plugin.workflows.backbone_files import BackboneSource
+from rs_learning_plugin.workflows.detect_objects import detect_objects
+from rs_learning_plugin.workflows.detection_features import SceneSet
+from rs_learning_plugin.workflows.detection_imagery import Imagery
+from rs_learning_plugin.workflows.detector_model import DEFAULT_MIN_SCORE, DetectorModel
+from rs_learning_plugin.workflows.train_detector import train_detector
+
+from .common import print_table
+from .detection import LEAST_SCORE
+from .detection_sets import AIRPLANES, CARS, VEHICLES, DetectionSet
+
+TIMED_IMAGES = 4
+
+
+class Row(NamedTuple):
+    method: str
+    labels: str
+    note: str = ""
+    changes: dict[str, Any] = {}  # to the method's row in the table
+    choices: dict[str, str] = {}  # of features or proposals
+
+
+def labels_for(name: str) -> str:
+    needs = METHODS[name].needs
+    return "counts" if COUNTS in needs else "yes/no" if PRESENT in needs else "points"
+
+
+TABLE = [Row("default", "yes/no"), *(Row(name, labels_for(name)) for name in METHODS)]
+ABLATIONS = [
+    Row("count-ranking", "yes/no", "no counts", {"needs": ()}),
+    Row("hdnn", "points", "one filter size", {"options": {"hybrid": False}}),
+    Row("dbn", "points", "no pretraining", {"options": {"pretrained": False}}),
+]
+OTHER_PARTS = [
+    *(Row("default", "points", kind, choices={"features": kind}) for kind in ("hog", "sift")),
+    *(
+        Row("mi-svm-bag", "yes/no", kind, choices={"proposals": kind})
+        for kind in ("saliency", "selective-search", "edge-boxes")
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Remembering(Detector):
+    """Searches each image once for both kinds of box."""
+
+    is_fitted: bool = True
+    searches: dict[str, Any] = field(default_factory=dict)
+
+    def search(self, scene: Any, tiles: np.ndarray, progress: Any) -> Any:
+        key = f"{scene.imagery.name} {tiles[0]}"
+        if key not in self.searches:
+            self.searches[key] = super().search(scene, tiles, progress)
+        return self.searches[key]
+
+    def boxes_at(self, scene: Any, peaks: Any, min_score: float, progress: Any) -> Any:
+        if self.is_fitted:
+            return super().boxes_at(scene, peaks, min_score, progress)
+        boxes = self.unfitted_boxes(peaks)
+        return boxes.take(boxes.scores >= min_score)
+
+
+def precisions(data: DetectionSet, model: DetectorModel) -> list[float]:
+    """AP at IoU 0.5 and 0.25, for the fitted boxes and then for the method's own."""
+    parts = [part._replace(detector=Remembering(**vars(part.detector))) for part in model.parts]
+    results = []
+    for is_fitted in (True, False):
+        own = [p._replace(detector=replace(p.detector, is_fitted=is_fitted)) for p in parts]
+        variant = replace(model, parts=tuple(own))
+        found = [
+            detect_objects(data.path(image), variant, min_score=LEAST_SCORE, box_shape="upright")
+            for image in data.test
+        ]
+        for least in (0.5, 0.25):
+            scored = [
+                assess_detections(each.boxes, data.reference(image), min_iou=least).overall
+                for each, image in zip(found, data.test)
+            ]
+            pooled = DetectionAccuracy(
+                np.concatenate([each.scores for each in scored]),
+                np.concatenate([each.is_hit for each in scored]),
+                sum(each.references for each in scored),
+                DEFAULT_MIN_SCORE,
+            )
+            results.append(100 * (pooled.average_precision or 0.0))
+    return results
+
+
+@cache
+def backbone() -> BackboneSource:
+    return BackboneSource(BackboneSource().weights_file().parent)
+
+
+@contextmanager
+def empty_cache() -> Iterator[None]:
+    """It holds the weights, as it would after the first run."""
+    weights = backbone().weights_file()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, weights.parent.name).symlink_to(weights.parent)
+        with patch.dict(os.environ, RS_LEARNING_CACHE=folder):
+            yield
+
+
+def train(data: DetectionSet, row: Row) -> DetectorModel:
+    with patch.dict(METHODS, {row.method: METHODS[row.method]._replace(**row.changes)}):
+        labels = data.labels(row.labels)
+        return train_detector(
+            **labels, **row.choices, object_size=data.object_size, method=row.method
+        )
+
+
+def megapixels(data: DetectionSet, images: list[str]) -> float:
+    return sum(Raster(data.path(image)).grid.window.size for image in images) / 1e6
+
+
+def backbone_seconds(data: DetectionSet) -> float:
+    """To describe every tile of the training images."""
+    images = [Imagery(partial(Raster, data.path(image))) for image in data.train]
+    start = time.perf_counter()
+    scenes = SceneSet(images, None, SILENT).at(cell_size(data.object_size))
+    tiles = [
+        (n, *tile) for n, scene in enumerate(scenes) for tile in np.ndindex(tile_counts(scene))
+    ]
+    load_tiles(scenes, np.array(tiles), SILENT)
+    return time.perf_counter() - start
+
+
+def timed_rows(data: DetectionSet, rows: list[Row]) -> Iterator[list[object]]:
+    few = data.test[:: len(data.test) // TIMED_IMAGES][:TIMED_IMAGES]
+    with empty_cache():
+        shared = None
+        for row in rows:
+            uses_backbone = METHODS[row.method].features[0] == BACKBONE
+            if uses_backbone and shared is None:
+                shared = backbone_seconds(data)
+            start = time.perf_counter()
+            model = train(data, row)
+            training = time.perf_counter() - start + (shared if uses_backbone else 0)
+            with empty_cache():
+                start = time.perf_counter()
+                for image in few:
+                    detect_objects(data.path(image), model)
+                speed = megapixels(data, few) / (time.perf_counter() - start)
+            yield [
+                row.method,
+                row.labels,
+                *precisions(data, model),
+                round(training),
+                f"{speed:.2f}",
+            ]
+    if shared:
+        print(f"\nThe backbone took {shared:.0f} s of each training time that includes it.")
+
+
+def main() -> None:
+    def chosen(title: str, rows: list[Row]) -> list[Row]:
+        return [
+            row
+            for row in rows
+            if all(
+                word in f"{title} {row.method}: {row.labels} {row.note}" for word in sys.argv[1:]
+            )
+        ]
+
+    header = ["Method", "Labels", "AP50", "AP25", "Own AP50", "Own AP25"]
+    for data in (AIRPLANES, VEHICLES):
+        if rows := chosen(f"table {data.title}", TABLE):
+            title = f"{data.title}, trained on {megapixels(data, data.train):.0f} megapixels"
+            print_table(title, [*header, "Training, s", "Megapixels/s"], timed_rows(data, rows))
+    for kind, data, listed in (
+        ("ablation", AIRPLANES, ABLATIONS + OTHER_PARTS),
+        ("ablation", VEHICLES, ABLATIONS),
+        ("untuned", CARS, [row for row in TABLE if METHODS[row.method].needs]),
+    ):
+        if rows := chosen(f"{kind} {data.title}", listed):
+            measured = (
+                [
+                    f"{row.method} {row.note}".strip(),
+                    row.labels,
+                    *precisions(data, train(data, row)),
+                ]
+                for row in rows
+            )
+            print_table(f"{data.title}: {kind}", header, measured)
+
+
+if __name__ == "__main__":
+    main()
