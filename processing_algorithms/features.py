@@ -43,8 +43,9 @@ def add_colour_bands(algorithm: Algorithm) -> None:
         QgsProcessingParameterBand(
             "BANDS", tr("Red, green and blue bands"), None, "INPUT", True, allowMultiple=True
         ),
-        "For the backbone, HOG and SIFT: three bands in this order, or one for grey. By default the bands named or tagged "
-        "red, green and blue; failing that 5, 3, 2 of eight bands, or the first three.",
+        "For features made for photographs: three bands in this order, or one for grey. By "
+        "default the bands named or tagged red, green and blue; failing that 5, 3, 2 of eight "
+        "bands, or the first three.",
         advanced=True,
     )
 

@@ -11,7 +11,7 @@ from ..classification.scorers import KernelScorer, rbf, softmax, squared_distanc
 from ..clustering import kmeans
 from .embedding import unit
 
-SHARPNESS = 7.0  # turns scores into logits
+SHARPNESS = 5.5  # turns scores into logits
 _NEIGHBOURS = 10
 _BLEND = 0.7
 _MIXTURE_ROUNDS = 3

@@ -34,7 +34,7 @@ _MAX_EXAMPLES = 1500
 _PHOTOGRAPH_BANDS = 4
 # The backbone takes about 40 ms a scene on one core.
 _MAX_BACKBONE_SCENES = 10_000
-_BAND_WEIGHTS = (0.4, 0.8)  # beside 1 for the patterns: with few bands, and with many
+_BAND_WEIGHTS = (0.4, 1.5)  # beside 1 for the patterns: with few bands, and with many
 
 
 class SceneSample:
