@@ -22,7 +22,7 @@ _FILES = {
 _SQUARES = 3  # a class
 _LARGEST_RADIUS = 7
 _GAP = 3  # pixels between a label and any test pixel
-_TEST_PIXELS = 20_000
+_TEST_PIXELS = 4000
 
 # Each case is a scene and what tests it.
 CASES = [

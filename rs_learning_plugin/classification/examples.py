@@ -9,6 +9,9 @@ import numpy as np
 from ..features.recipe import LINK_STEPS
 
 RADIUS = sum(LINK_STEPS)
+# In points: the average polygon, and a class so small that it would otherwise vanish.
+_POLYGON_WORTH = 2
+_LEAST_CLASS_WORTH = 0.5
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Examples:
 
     pixels: Pixels
     classes: np.ndarray  # from 0, without gaps
-    folds: np.ndarray
+    folds: np.ndarray  # negative for lines and polygons, until examples are joined
     importance: np.ndarray  # scales the cost of getting each one wrong
     tuning: np.ndarray  # numbers of pixels
     surroundings: np.ndarray  # (features, tuning pixels, side, side), RADIUS around each
@@ -57,13 +60,14 @@ class Examples:
         """Factors for the cost of all samples, pseudo-labels included, and then of each example.
 
         A polygon's pixels repeat each other. At a point's cost each, they would make the learner
-        trace every quirk of the few patches that were drawn. So the average polygon counts as
-        one point, and no class as less.
+        trace every quirk of the few patches that were drawn.
         """
         _, fold, sizes = np.unique(self.folds, return_inverse=True, return_counts=True)
-        drawn = sizes[fold] > 1
-        worth = np.sum(sizes > 1) / drawn.sum() if drawn.any() else 1.0
-        least = 1 / np.bincount(self.classes)[self.classes]  # or a small class would vanish
+        drawn = (sizes[fold] > 1) | (self.folds < 0)
+        if not drawn.any():
+            return 1.0, np.ones(len(drawn))
+        worth = min(1.0, _POLYGON_WORTH * len(np.unique(fold[drawn])) / drawn.sum())
+        least = _LEAST_CLASS_WORTH / np.bincount(self.classes)[self.classes]
         common = worth**self.polygon_share
         return common, np.where(drawn, np.maximum(worth, least), 1) / common
 
