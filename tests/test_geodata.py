@@ -160,3 +160,15 @@ def test_a_resampled_window_may_overhang_on_all_sides(tmp_path, resampling):
         values, valid = raster.read(window, shape=(side + 2,) * 2, resampling=resampling)
         assert valid.any()
         assert values[:, valid] == pytest.approx(7)
+
+
+@pytest.mark.parametrize("resampling", ["average", "cubic"])
+@pytest.mark.parametrize("shape", [(13, 13), (90, 90)])
+@pytest.mark.parametrize(("fill", "ranges"), [(-9999, ()), (-3e38, ()), (0, [(0, 0)])])
+def test_undeclared_nodata_does_not_bleed_when_resampled(tmp_path, resampling, shape, fill, ranges):
+    values = np.full((3, 40, 40), 700, np.float32)
+    values[:, :, 17:] = fill
+    raster = Raster(save(tmp_path / "half.tif", values), nodata=ranges)
+    values, valid = raster.read(raster.grid.window, shape=shape, resampling=resampling)
+    assert 0.35 < valid.mean() < 0.5
+    assert values[:, valid] == pytest.approx(700)

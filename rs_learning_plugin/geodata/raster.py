@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Union
 
@@ -15,8 +13,18 @@ from osgeo import gdal
 
 from ..errors import UserError
 from ..limits import MAX_BANDS
+from .datasets import (
+    Band,
+    describe_band,
+    files_of,
+    grid_of,
+    is_true_alpha,
+    open_dataset,
+    stack_bands,
+)
 from .gdal_errors import gdal_errors
-from .grid import UNREFERENCED, Grid, Window
+from .grid import Window
+from .resampling import RESAMPLING, clip, resampled
 from .sweep import Sweep
 
 # Fill values that files often hold without declaring them.
@@ -26,12 +34,6 @@ _LARGEST_MEASUREMENT = 1e15
 _BANDS_FOR_ZERO_FILL = 4
 _CACHE_BYTES = 256 * 2**20
 _SWEEP_BYTES = 64 * 2**20
-_RESAMPLING = {
-    "nearest": gdal.GRIORA_NearestNeighbour,
-    "average": gdal.GRIORA_Average,
-    "bilinear": gdal.GRIORA_Bilinear,
-    "cubic": gdal.GRIORA_Cubic,
-}
 
 
 class Block(NamedTuple):
@@ -39,17 +41,6 @@ class Block(NamedTuple):
 
     values: np.ndarray
     valid: np.ndarray
-
-
-@dataclass(frozen=True)
-class Band:
-    number: int  # GDAL's, from 1
-    name: str
-    colour: str  # GDAL's colour interpretation, in lower case
-    data_type: str
-    nodata: float | None
-    scale: float
-    offset: float
 
 
 class Raster:
@@ -77,21 +68,23 @@ class Raster:
         self._last_row = -1
         self._sweep: Sweep | None = None
         with gdal_errors(f"Cannot open the raster {self.path}"):
-            sources = [_open(each) for each in self._paths]
+            sources = [open_dataset(each) for each in self._paths]
             if (count := sum(source.RasterCount for source in sources)) > MAX_BANDS:
                 raise UserError(f"{self.name} has {count:,} bands, and the limit is {MAX_BANDS:,}.")
-            self.files = [name for source in sources for name in _files_of(source)]
-            self.grid = _grid_of(sources[0], crs)
-            self.dataset = _stack(sources) if more_bands else sources[0]
+            self.files = [name for source in sources for name in files_of(source)]
+            self.grid = grid_of(sources[0], crs)
+            self.dataset = stack_bands(sources) if more_bands else sources[0]
             bands = [self.dataset.GetRasterBand(n + 1) for n in range(self.dataset.RasterCount)]
-            alphas = [band for band in bands[1:] if _is_true_alpha(band)]
+            alphas = [band for band in bands[1:] if is_true_alpha(band)]
             masked = [band for band in bands if band.GetMaskFlags() in (0, gdal.GMF_PER_DATASET)]
             if masked and masked[0].GetMaskFlags() == gdal.GMF_PER_DATASET:
                 masked = masked[:1]
             self._masks = [band.GetMaskBand() for band in masked]
             # By number: comparing GDAL's bands compares their pixels.
             self._alphas = [band.GetBand() for band in alphas]
-            self.bands = [_describe(band) for band in bands if band.GetBand() not in self._alphas]
+            self.bands = [
+                describe_band(band) for band in bands if band.GetBand() not in self._alphas
+            ]
             self.tile_shape = tuple(bands[0].GetBlockSize()[::-1])
             self.pixel_bytes = sum(gdal.GetDataTypeSize(band.DataType) // 8 for band in bands)
 
@@ -132,6 +125,11 @@ class Raster:
         A pixel is valid if it lies on the raster and every band read holds data there.
         """
         values, missing = self._read(window, bands, shape, resampling, by_band=False)
+        if shape and resampling != "nearest" and self._may_blend_fills(values, missing):
+            whole = self.read(window, bands)
+            if not whole.valid[window.intersection(self.grid.window).within(window)].all():
+                values = resampled(*whole, shape, resampling)
+                missing = np.isnan(values[:1])
         if missing.any():
             np.copyto(values, 0, where=missing)
         return Block(values, ~missing[0])
@@ -159,7 +157,7 @@ class Raster:
     ) -> tuple[np.ndarray, np.ndarray]:
         bands = self.bands if indexes is None else [self.bands[index] for index in indexes]
         shape = shape or window.shape
-        source, target = _clip(window, shape, self.grid.window)
+        source, target = clip(window, shape, self.grid.window)
         values: np.ndarray = np.zeros((len(bands), *shape), dtype)
         missing = np.ones((len(bands) if by_band else 1, *shape), bool)
         if target.size == 0:
@@ -169,7 +167,7 @@ class Raster:
         request = {
             "buf_ysize": target.height,
             "buf_xsize": target.width,
-            "resample_alg": _RESAMPLING[resampling],
+            "resample_alg": RESAMPLING[resampling],
         }
 
         def fill(numbers: list[int], out: np.ndarray) -> np.ndarray:
@@ -198,6 +196,12 @@ class Raster:
                     plane *= np.float32(band.scale)
                     plane += np.float32(band.offset)
         return values, missing
+
+    def _may_blend_fills(self, values: np.ndarray, missing: np.ndarray) -> bool:
+        """GDAL keeps only the nodata that the file declares out of its neighbours."""
+        undeclared = [band for band in self.bands if band.nodata is None]
+        is_signed = any(not band.data_type.startswith(("Byte", "UInt")) for band in undeclared)
+        return bool(self.nodata_ranges) or (is_signed and (missing.any() or values.min() < 0))
 
     def _mark_nodata(self, band: Band, plane: np.ndarray, missing: np.ndarray) -> None:
         low, high = float(plane.min()), float(plane.max())
@@ -231,101 +235,3 @@ def _reopen(
             f"{paths[0]} is another raster here than on the computer that sent the job."
         )
     return raster
-
-
-def _open(path: str) -> gdal.Dataset:
-    dataset = gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
-    if dataset.RasterCount == 0:
-        raise UserError(f"{path} is a container of several rasters. Choose one of its layers.")
-    if gdal.DataTypeIsComplex(dataset.GetRasterBand(1).DataType):
-        raise UserError(f"{path} holds complex numbers. Convert them to amplitude first.")
-    unrectified = dataset.GetGCPCount() or dataset.GetMetadata("RPC")
-    if unrectified and dataset.GetGeoTransform(can_return_null=True) is None:
-        raise UserError(
-            f"{path} is placed by control points or RPCs and has no regular grid. "
-            "Run Raster > Projections > Warp on it first."
-        )
-    return dataset
-
-
-def _files_of(dataset: gdal.Dataset) -> list[str]:
-    """Every file that the pixels come from. GDAL lists only the first level of a VRT."""
-    files = list(dataset.GetFileList() or [])
-    for name in islice(files, 1, None):  # this also meets the names that are appended below
-        if name.lower().endswith(".vrt"):
-            files += [each for each in gdal.Open(name).GetFileList() if each not in files]
-    return files
-
-
-def _grid_of(dataset: gdal.Dataset, crs: str) -> Grid:
-    transform = dataset.GetGeoTransform(can_return_null=True) or UNREFERENCED
-    return Grid(
-        dataset.RasterYSize, dataset.RasterXSize, tuple(transform), crs or dataset.GetProjection()
-    )
-
-
-def _stack(sources: list[gdal.Dataset]) -> gdal.Dataset:
-    grid = _grid_of(sources[0], "")
-    _, a, b, _, d, e = grid.transform
-    options = {}
-    if grid.is_referenced:
-        x, y = grid.to_map([grid.height, 0], [0, grid.width])
-        options = {"outputBounds": (x[0], y[0], x[1], y[1]), "xRes": abs(a), "yRes": abs(e)}
-    if b or d:
-        raise UserError("Rotated rasters cannot be stacked. Warp them to north-up first.")
-    for source in sources[1:]:
-        # Ground that a file lacks would be filled with zeros, and pass for data.
-        other = _grid_of(source, "")
-        rows, cols = other.to_pixel(*grid.to_map([0, grid.height], [0, grid.width]))
-        if min(*rows, *cols) < -1 or max(*(rows - other.height), *(cols - other.width)) > 1:
-            raise UserError(f"{source.GetDescription()} does not cover all of the first band file.")
-    stack = gdal.BuildVRT("", sources, separate=True, strict=True, **options)
-    if stack.RasterCount != sum(source.RasterCount for source in sources):
-        raise UserError("The band files cannot be stacked: they must cover the same ground.")
-    return stack
-
-
-def _describe(band: gdal.Band) -> Band:
-    return Band(
-        number=band.GetBand(),
-        name=band.GetDescription(),
-        colour=gdal.GetColorInterpretationName(band.GetColorInterpretation()).lower(),
-        data_type=gdal.GetDataTypeName(band.DataType),
-        nodata=band.GetNoDataValue(),
-        scale=band.GetScale() or 1.0,
-        offset=band.GetOffset() or 0.0,
-    )
-
-
-def _is_true_alpha(band: gdal.Band) -> bool:
-    """Many writers tag any fourth band as alpha. A real one is opaque wherever it is not clear."""
-    if band.GetColorInterpretation() != gdal.GCI_AlphaBand:
-        return False
-    height, width = min(band.YSize, 64), min(band.XSize, 64)
-    sample = np.array(
-        [
-            band.ReadAsArray(int(col), int(row), width, height)
-            for row in np.linspace(0, band.YSize - height, 5)
-            for col in np.linspace(0, band.XSize - width, 5)
-        ]
-    )
-    shown = sample[sample > 0]
-    return shown.size == 0 or bool(np.mean(shown == shown.max()) > 0.5)
-
-
-def _clip(
-    window: Window, shape: tuple[int, int], bounds: Window
-) -> tuple[tuple[float, ...], Window]:
-    """GDAL's (x, y, width, height) of the part on the raster, and its place in the output."""
-    inside = window.intersection(bounds)
-    if shape == window.shape:
-        target = Window(inside.row - window.row, inside.col - window.col, *inside.shape)
-        return (inside.col, inside.row, inside.width, inside.height), target
-    down, across = window.height / shape[0], window.width / shape[1]
-    rows, cols = inside.within(window)
-    top, bottom = round(rows.start / down), round(rows.stop / down)
-    left, right = round(cols.start / across), round(cols.stop / across)
-    y0, y1 = max(window.row + top * down, 0), min(window.row + bottom * down, bounds.height)
-    x0, x1 = max(window.col + left * across, 0), min(window.col + right * across, bounds.width)
-    # GDAL rounds offset and size apart, so two halves would reach a pixel past the edge.
-    return (x0, y0, x1 - x0 - 1e-9, y1 - y0 - 1e-9), Window(top, left, bottom - top, right - left)

@@ -11,9 +11,10 @@ from typing import Callable
 import numpy as np
 
 from ..errors import UserError
+from ..geodata.datasets import Band
 from ..geodata.grid import Window
 from ..geodata.ground import pixel_metres, pixel_steps
-from ..geodata.raster import Band, Raster
+from ..geodata.raster import Raster
 
 _COLOURS = ("red", "green", "blue")
 _WORLDVIEW_BANDS = (4, 2, 1)
