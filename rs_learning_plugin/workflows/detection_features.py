@@ -145,6 +145,10 @@ class SceneSet:
             for image in images:
                 self._features.model.check_image(image.raster, progress)
 
+    @property
+    def is_pixels_only(self) -> bool:
+        return self._features.kind == methods.PIXELS
+
     def at(self, cell_size: float) -> list[RasterScene]:
         return [self._scene(image, cell_size) for image in self.images]
 

@@ -9,6 +9,7 @@ from ..detection.evidence import Evidence
 from ..detection.ground import Ground
 from ..detection.scene import cell_size
 from ..detection.sizes import estimate_length
+from ..detection.steered.finder import ground_from_pixels
 from ..progress import Progress
 from .detection_features import SceneSet
 
@@ -33,7 +34,8 @@ def class_length(
         step = progress.part(done / 2, (done + 1) / 2)
         guess, cell = length, cell_size(length)
         scenes, in_cells = scene_set.with_evidence(cell, evidence)
-        ground = Ground(scenes, in_cells, guess / cell, step.part(0, 0.9))
+        describe = ground_from_pixels if scene_set.is_pixels_only else Ground
+        ground = describe(scenes, in_cells, guess / cell, step.part(0, 0.9))
         found, _ = discover(ground, np.random.default_rng(0), step.part(0.9, 0.95))
         in_pixels = Evidence(found).scaled(np.array([scene.cell_pixels for scene in scenes]))
         length = _measure(scene_set, in_pixels, step.part(0.95, 1))

@@ -44,9 +44,9 @@ def merge_regions(regions: Regions, bins: np.ndarray, area: float) -> tuple[np.n
     bounds = label_bounds(regions.labels, *np.indices(bins.shape[1:]).reshape(2, -1))
     width = int(bins.max()) + 1
     slots = regions.labels * width + bins.reshape(len(bins), -1)
-    histograms = np.bincount(slots.ravel(), minlength=count * width).reshape(count, width)
+    tallies = np.bincount(slots.ravel(), minlength=count * width).reshape(count, width)
     # Colour and texture have three channels each, and each can add 1 to the similarity.
-    histograms = histograms.astype(np.float32) / (3 * sizes[:, None])
+    histograms = tallies.astype(np.float32) / (3 * sizes[:, None])
 
     def unlikeness(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         look = 2 - np.minimum(histograms[a], histograms[b]).sum(axis=1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,9 +12,12 @@ from ...networks.losses import binary_cross_entropy
 from ...networks.steering import Steered
 from ...networks.training import gradients_of, train
 from ...progress import Progress
+from ..evidence import Evidence
 from ..finder import Finder
 from ..ground import Ground
+from ..scene import Scene
 from .harmonics import ORDERS
+from .scene import HarmonicScene
 
 _UNITS = 32
 _BATCH = 128
@@ -25,6 +29,12 @@ _MIRROR = np.resize(np.array([1, -1], np.float32), len(ORDERS))
 
 class HarmonicGround(Ground):
     """Its features stay raw, since principal components would mix the orders."""
+
+    def __init__(
+        self, scenes: Sequence[Scene], evidence: Evidence, length: float, progress: Progress
+    ) -> None:
+        described = [HarmonicScene(scene, length) for scene in scenes]
+        super().__init__(described, evidence, length, progress)
 
     def _project_all(self, progress: Progress) -> None:
         self.features = self.raw
@@ -44,6 +54,13 @@ class HarmonicGround(Ground):
         plain.raw = np.vstack([_sizes(self.raw[part]) for part in self.chunks])
         plain._project_all(progress)
         return plain
+
+
+def ground_from_pixels(
+    scenes: Sequence[Scene], evidence: Evidence, length: float, progress: Progress
+) -> Ground:
+    """A ground for the default's heads, in scenes that have no features of their own."""
+    return HarmonicGround(scenes, evidence, length, progress).without_headings(progress.part(1, 1))
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,6 @@ from ..selection import choose_examples, shuffled
 from ..shape import Surroundings
 from .finder import HarmonicGround, SteeredFinder
 from .locator import SteeredLocator
-from .scene import HarmonicScene
 
 _STEPS = (120, 200, 200, 400)
 # Log-odds that a peak gains in detection, where it is found between cells and is less blurred.
@@ -46,8 +45,7 @@ def find_objects(
     progress: Progress,
 ) -> SteeredFinder:
     """A finder trained on the labels, and then on the other objects that it is sure of."""
-    described = [HarmonicScene(scene, length) for scene in scenes]
-    ground = HarmonicGround(described, evidence, length, progress.part(0, 0.35))
+    ground = HarmonicGround(scenes, evidence, length, progress.part(0, 0.35))
     objects, doubtful = ground.evidence.points, no_places()
     if needs_discovery(ground.evidence):
         plain = ground.without_headings(progress.part(0.35, 0.36))

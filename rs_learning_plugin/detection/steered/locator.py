@@ -83,8 +83,10 @@ class SteeredLocator:
         within(count, 1, _MOST_HEADS)
         within(units, 1, _MOST_UNITS)
         shapes = (count, len(ORDERS), units), (count, units), (count, units + 1)
-        stacks = (checked(arrays, f"steered_{name}", each) for name, each in zip(_ARRAYS, shapes))
-        heads = (Steered(*own, orders=ORDERS) for own in zip(*stacks))
+        weights, biases, outputs = (
+            checked(arrays, f"steered_{name}", each) for name, each in zip(_ARRAYS, shapes)
+        )
+        heads = (Steered(*own, ORDERS) for own in zip(weights, biases, outputs))
         return cls(tuple(heads), within(record["length"], 1, LONGEST))
 
 
