@@ -13,7 +13,7 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -49,8 +49,12 @@ class Row(NamedTuple):
     method: str
     labels: str
     note: str = ""
-    changes: dict[str, Any] = {}  # to the method's row in the table
-    choices: dict[str, str] = {}  # of features or proposals
+    changes: Mapping[str, Any] = {}  # to the method's row in the table
+    choices: Mapping[str, Any] = {}  # of features or proposals
+
+    @property
+    def titles(self) -> list[str]:
+        return [", ".join(filter(None, (self.method, self.note))), self.labels]
 
 
 def labels_for(name: str) -> str:
@@ -174,26 +178,15 @@ def timed_rows(data: DetectionSet, rows: list[Row]) -> Iterator[list[object]]:
                 for image in few:
                     detect_objects(data.path(image), model)
                 speed = megapixels(data, few) / (time.perf_counter() - start)
-            yield [
-                row.method,
-                row.labels,
-                *precisions(data, model),
-                round(training),
-                f"{speed:.2f}",
-            ]
+            yield [*row.titles, *precisions(data, model), round(training), f"{speed:.2f}"]
     if shared:
         print(f"\nThe backbone took {shared:.0f} s of each training time that includes it.")
 
 
 def main() -> None:
     def chosen(title: str, rows: list[Row]) -> list[Row]:
-        return [
-            row
-            for row in rows
-            if all(
-                word in f"{title} {row.method}: {row.labels} {row.note}" for word in sys.argv[1:]
-            )
-        ]
+        words = sys.argv[1:]
+        return [row for row in rows if all(w in f"{title} {': '.join(row.titles)}" for w in words)]
 
     header = ["Method", "Labels", "AP50", "AP25", "Own AP50", "Own AP25"]
     for data in (AIRPLANES, VEHICLES):
@@ -206,14 +199,7 @@ def main() -> None:
         ("untuned", CARS, [row for row in TABLE if METHODS[row.method].needs]),
     ):
         if rows := chosen(f"{kind} {data.title}", listed):
-            measured = (
-                [
-                    f"{row.method} {row.note}".strip(),
-                    row.labels,
-                    *precisions(data, train(data, row)),
-                ]
-                for row in rows
-            )
+            measured = ([*row.titles, *precisions(data, train(data, row))] for row in rows)
             print_table(f"{data.title}: {kind}", header, measured)
 
 

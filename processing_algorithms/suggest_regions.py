@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from qgis.core import QgsProcessingParameterFile, QgsProcessingParameterRasterLayer
 
+from ..rs_learning_plugin.detection.methods import FEATURE_CHOICES
 from ..rs_learning_plugin.detection_styles import style_regions
 from .base import ANY_GEOMETRY, MODEL_FILTER, POLYGONS, tr
 from .detection import DetectionAlgorithm
@@ -34,6 +35,8 @@ class SuggestRegions(DetectionAlgorithm):
         self.add_search_area()
         help = "In map units. A model knows its own."
         self.add_decimal("OBJECT_SIZE", "Typical object length", help)
+        help = "Used without a model. Auto is the backbone; the others need no download."
+        self.add_choice("FEATURES", "Features", FEATURE_CHOICES, help)
         self.add_backbone_options()
         self.add_sink("OUTPUT", "Suggested regions", POLYGONS)
 
@@ -45,6 +48,7 @@ class SuggestRegions(DetectionAlgorithm):
             call.file("MODEL") or None,
             count=call.integer("COUNT"),
             labelled=[call.layer(name) for name in ("POINTS", "REGIONS") if call.given(name)],
+            features=call.choice("FEATURES"),
             **self.search_area(call),
             **self.backbone_options(call),
         )

@@ -15,8 +15,9 @@ from qgis.core import (
 
 from ..rs_learning_plugin.detection.methods import AUTO, FEATURE_CHOICES, METHODS
 from ..rs_learning_plugin.detection.proposals import GENERATORS
-from .base import ANY_GEOMETRY, MODEL_FILTER, POLYGONS, tr
+from .base import ANY_GEOMETRY, POLYGONS, tr
 from .detection import DetectionAlgorithm
+from .features import add_feature_model
 
 if TYPE_CHECKING:
     from .call import Call
@@ -37,7 +38,8 @@ class TrainDetector(DetectionAlgorithm):
         like. Leave the class empty for an image that holds nothing.
 
         The first run downloads a pretrained network (88 MB). Its results are cached, so training
-        again with more labels takes seconds. Pass the model to "Detect objects"."""
+        again with more labels takes seconds. Without internet, choose the method "offline". Pass
+        the model to "Detect objects"."""
 
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
         self.add(QgsProcessingParameterRasterLayer("INPUT", tr("Image"), optional=True))
@@ -84,14 +86,7 @@ class TrainDetector(DetectionAlgorithm):
         self.add_choice("METHOD", "Method", METHODS, help)
         help = "Auto is the method's own choice. Only the backbone needs a download."
         self.add_choice("FEATURES", "Features", FEATURE_CHOICES, help)
-        self.add(
-            QgsProcessingParameterFile(
-                "FEATURE_MODEL", tr("Feature model"), fileFilter=MODEL_FILTER, optional=True
-            ),
-            "Features learned from your own imagery, with all its bands, in place of the "
-            "backbone. They are stored in the detector.",
-            advanced=True,
-        )
+        add_feature_model(self)
         help = "The boxes that the method chooses among, if it uses any. Auto is its own choice."
         self.add_choice("PROPOSALS", "Proposals", (AUTO, *GENERATORS), help)
         self.add_backbone_options()

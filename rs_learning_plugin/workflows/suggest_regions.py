@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from ..detection.boxes import corners_of
 from ..detection.ground import load_tiles, stable_order
+from ..detection.methods import AUTO
 from ..detection.queries import SIDE, Candidates, choose_batch, doubtful_places, salient_places
 from ..detection.scene import cell_size
 from ..geodata.grid import Grid
@@ -19,7 +20,7 @@ from ..limits import check_whole
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
-from .detection_features import SceneSet
+from .detection_features import SceneSet, chosen_kind, prepare_features
 from .detection_scene import RasterScene
 from .detection_search import (
     Extent,
@@ -51,13 +52,14 @@ def suggest_regions(
     area: LayerSource | None = None,
     object_size: float | None = None,
     bands: Sequence[int] = (),
+    features: str = AUTO,
     backbone: BackboneSource | None = None,
     progress: Progress = SILENT,
 ) -> Layer:
     """Squares with `rank`, `score`, the `class` to look for and an empty `present` field.
 
     None lies on a feature of the `labelled` layers. Without a model they show varied things of
-    about `object_size` that stand out.
+    about `object_size` that stand out in the `features`; a model has its own.
     """
     check_whole("The number of regions", count, 1, MAX_REGIONS)
     model = None if model is None else DetectorModel.of(model)
@@ -70,11 +72,14 @@ def suggest_regions(
             length = on_ground(object_size, image, progress)
             check_visible("object", length, image, progress)
         views = [(None, cell_size(length), length / cell_size(length))]
+        kind = chosen_kind("default", features, has_model=False)
+        described_by = prepare_features(kind, None, [image], length, 0, progress)
     else:
         scale = model_scale(model, image, object_size, progress)
         parts = visible_parts(model, scale, image, progress)
         views = [(part, part.cell_size * scale, part.detector.length) for part in parts]
-    scene_set = SceneSet([image], backbone, progress, model.features if model else None)
+        described_by = model.features
+    scene_set = SceneSet([image], backbone, progress, described_by)
 
     found, sizes, labels = [], [], []
     with single_threaded_blas():
@@ -98,7 +103,7 @@ def suggest_regions(
     centres, halves = candidates.points[chosen], sides[chosen] / 2
     bounds = np.hstack([centres - halves, centres + halves])
     corners = corners_of(bounds.clip(0, np.tile(image.grid.window.shape, 2)))
-    features = []
+    squares = []
     for rank, (index, square) in enumerate(zip(chosen, corners), start=1):
         score = (
             None
@@ -106,10 +111,10 @@ def suggest_regions(
             else round(float(candidates.scores[index]), 3)
         )
         record = {"rank": rank, "score": score, "class": labels[index], "present": None}
-        features.append(polygon_feature(image.grid, square, record))
+        squares.append(polygon_feature(image.grid, square, record))
     label_type = model.legend.label_type if model else str
     fields = {"rank": int, "score": float, "class": label_type, "present": str}
-    return Layer(features, fields, image.grid.crs, "polygon")
+    return Layer(squares, fields, image.grid.crs, "polygon")
 
 
 def _candidates(

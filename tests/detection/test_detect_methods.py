@@ -95,6 +95,7 @@ def test_other_features_need_no_backbone_even_to_estimate_the_size(
     assert other_park.assess(found).average_precision > 0.8
     assert records(found) == records(detect_objects(other_park.path, model))
     assert len(suggest_regions(other_park.path, model, count=3).features) == 3
+    assert len(suggest_regions(park.path, count=3, features=features).features) == 3
 
 
 def test_learned_features_see_every_band_and_travel_in_the_model(
