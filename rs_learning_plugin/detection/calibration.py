@@ -15,6 +15,8 @@ _MAX_FITTED = 128
 _NEW_GROUND = 0.2  # how much lower objects score away from the training ground
 # Outside these, the number of objects was misjudged or the ground held nothing to confuse.
 _LOWEST, _HIGHEST = -2.8, -0.9
+# A little ground shows too few of the things that look like objects to set a threshold by.
+_USUAL, _ENOUGH_TILES = -2.1, 48
 # The log-odds that the default's heads give a typical object, and a strong false peak.
 _OBJECT_ODDS, _CLUTTER_ODDS = 1.0, -3.0
 
@@ -47,4 +49,5 @@ def choose_threshold(ground: Ground, peaks: Peaks, shape: Shape, progress: Progr
     poses = Surroundings(ground.scenes, ground.length).fit(shape, sample.places, progress)
     passing = (wanted - first) / (last - first)
     score = np.quantile(combined(sample.scores, poses.matches), np.clip(1 - passing, 0, 1))
-    return float(np.clip(score - _NEW_GROUND, _LOWEST, _HIGHEST))
+    trust = min(len(ground.cells.tiles) / _ENOUGH_TILES, 1)
+    return float(_USUAL + trust * (np.clip(score - _NEW_GROUND, _LOWEST, _HIGHEST) - _USUAL))

@@ -1,4 +1,7 @@
-"""Every row of the table of methods, and the choices of features and proposals."""
+"""Every row of the table of methods, and the choices of features and proposals.
+
+The methods that work on pixels are trained and stored in test_pixel_detectors.py.
+"""
 
 import pickle
 
@@ -6,6 +9,7 @@ import numpy as np
 import pytest
 from car_park import TRANSFORM
 from rs_learning.rs_learning_plugin.detection import scanning
+from rs_learning.rs_learning_plugin.detection.learners import density, ranking, two_streams
 from rs_learning.rs_learning_plugin.detection.methods import BACKBONE, METHODS, POINTS
 from rs_learning.rs_learning_plugin.detection.proposals import GENERATORS
 from rs_learning.rs_learning_plugin.errors import UserError
@@ -38,6 +42,8 @@ def records(found):
 def test_a_method_finds_cars_and_gives_the_same_from_its_file_in_any_blocks(
     name, park, other_park, tmp_path, monkeypatch
 ):
+    for module, steps in ((two_streams, 120), (ranking, 120), (density, 50)):
+        monkeypatch.setattr(module, "_STEPS", steps)
     model = from_counts(park, tmp_path / "model.rslm", method=name)
     found = detect_objects(other_park.path, pickle.loads(pickle.dumps(model)), min_score=0.3)
     assert other_park.assess(found, min_iou=0.25).average_precision > 0.6
