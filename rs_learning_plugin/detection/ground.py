@@ -102,8 +102,8 @@ class Ground:
         zones = [self.cells.valid, self.cells.valid & (near | self.in_positive_bag)]
         if not zones[1].any():
             raise UserError("Every positive label lies on nodata.")
-        random = np.random.default_rng(0)
-        rows = np.concatenate([random.choice(np.flatnonzero(z), _BASIS_CELLS) for z in zones])
+        rng = np.random.default_rng(0)
+        rows = np.concatenate([rng.choice(np.flatnonzero(z), _BASIS_CELLS) for z in zones])
         return self.raw[rows].astype(np.float32)
 
     def _basis(self) -> tuple[np.ndarray, np.ndarray]:

@@ -37,7 +37,7 @@ def train_screen(
     ground: Ground,
     objects: np.ndarray,
     views: Views,
-    random: np.random.Generator,
+    rng: np.random.Generator,
     progress: Progress,
 ) -> Screen:
     """Two heads, each trained without half of the objects, which then say how low to set it."""
@@ -46,8 +46,8 @@ def train_screen(
     on_object = np.flatnonzero(ground.cells.valid & (distances < _ON_OBJECT * ground.length))
     away = np.flatnonzero(ground.cells.valid & np.isinf(distances))
     if len(objects) < _LEAST_OBJECTS or len(away) == 0:
-        return Screen(untrained_head(early.shape[1], 2, random), OPEN)
-    away = random.choice(away, min(len(away), _NEGATIVES), replace=False)
+        return Screen(untrained_head(early.shape[1], 2, rng), OPEN)
+    away = rng.choice(away, min(len(away), _NEGATIVES), replace=False)
     seen = views.distances < _ON_OBJECT * ground.length
     features = np.vstack([early[on_object], views.raw[seen, : early.shape[1]], early[away]])
     features = features.astype(np.float32)
@@ -61,7 +61,7 @@ def train_screen(
     sides = np.concatenate([on_object, viewed]) > middle
     targets = (np.arange(len(features)) < len(sides)).astype(np.float32)
     by_tile = early.reshape(-1, TILE**2, early.shape[1])
-    seeds = random.integers(2**32, size=2)
+    seeds = rng.integers(2**32, size=2)
 
     def train_without(side: int) -> tuple[Head, list[float]]:
         own = np.random.default_rng(seeds[side])
@@ -82,7 +82,7 @@ def train_screen(
     # Where objects and ground lie far apart, skip only what is as plain as the empty tiles were.
     valid = ground.cells.valid.reshape(-1, TILE**2)
     empty = np.flatnonzero(np.isinf(distances).reshape(-1, TILE**2).all(axis=1))
-    peaks = [_smoothed(head, by_tile[t])[valid[t]].max() for t in random.permutation(empty)[:100]]
+    peaks = [_smoothed(head, by_tile[t])[valid[t]].max() for t in rng.permutation(empty)[:100]]
     plain = np.percentile(peaks, 75) + 0.5 if peaks else OPEN
     return Screen(head, float(min(weakest, plain, _HIGHEST_THRESHOLD)))
 

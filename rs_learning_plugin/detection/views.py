@@ -44,14 +44,14 @@ class View(NamedTuple):
 
 def view_of(variant: int) -> View:
     # The legacy generator's stream is frozen, so cached views stay valid across NumPy releases.
-    random = np.random.RandomState(variant)
-    colours = np.eye(3)[random.permutation(3) if random.rand() < 0.5 else [0, 1, 2]]
-    grey = random.rand() ** 2
+    rng = np.random.RandomState(variant)
+    colours = np.eye(3)[rng.permutation(3) if rng.rand() < 0.5 else [0, 1, 2]]
+    grey = rng.rand() ** 2
     return View(
-        angle=random.uniform(0, 2 * np.pi),
-        span=2 ** random.uniform(-0.6, 0.75),
-        mirror=int(random.choice([-1, 1])),
-        offset=random.uniform(-0.5, 0.5, 2),
-        colours=((1 - grey) * colours + grey / 3) * random.uniform(0.6, 1.2),
-        gamma=2 ** random.uniform(-0.5, 0.5),
+        angle=rng.uniform(0, 2 * np.pi),
+        span=2 ** rng.uniform(-0.6, 0.75),
+        mirror=int(rng.choice([-1, 1])),
+        offset=rng.uniform(-0.5, 0.5, 2),
+        colours=((1 - grey) * colours + grey / 3) * rng.uniform(0.6, 1.2),
+        gamma=2 ** rng.uniform(-0.5, 0.5),
     )

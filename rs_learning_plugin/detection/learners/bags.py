@@ -136,7 +136,8 @@ def distinct_best(
 
     Also each instance's overlap with each of those.
     """
-    chosen, common, left = [], [], scores.astype(float)
+    chosen: list[int] = []
+    common, left = [], scores.astype(float)
     while not chosen or (len(chosen) < most and left.max() > least):
         chosen.append(int(left.argmax()))
         common.append(overlaps(bounds, bounds[chosen[-1]]))

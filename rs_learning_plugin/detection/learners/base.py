@@ -100,8 +100,8 @@ class BagLocator:
         self.fit(Bags.of(ground, field, instances), rng, progress.part(0.4, 0.9))
         scored = self.score(field, progress.part(0.9, 1), instances)
         known = scored.scores[np.isfinite(scored.scores)]
-        slope = 1 / (known.std() + 1e-9)
-        self.scale = float(slope), float(-slope * known.mean())
+        spread = float(known.std()) + 1e-9
+        self.scale = 1 / spread, -float(known.mean()) / spread
         slope, intercept = odds_scale(ground, self._peaks(field, scored)[1])
         self.scale = slope * self.scale[0], slope * self.scale[1] + intercept
         return self._peaks(field, scored)[1]

@@ -19,7 +19,7 @@ _UNITS = 32
 _ROUNDS, _STEPS = 3, 150
 _BATCH = 512
 _SPREAD = 0.2  # of an object's density, in object lengths
-_MOST_OBJECTS = 64
+_MOST_OBJECTS, _SHORT_LIST = 256, 8000  # in a bag
 
 
 def weighted_bag_loss(logits: np.ndarray, log_weights: np.ndarray, is_positive: bool) -> Loss:
@@ -85,8 +85,11 @@ class MilDensity(BoxLocator):
         least = np.median(scores[bags.best_of_each(scores)]) - 2
         marks = np.zeros(len(field.cells), np.float32)
         for members, objects in bags.positive:
-            limits = (_MOST_OBJECTS, least) if objects is None else (objects, -np.inf)
-            tops, _ = distinct_best(scores[members], instances.bounds[members], *limits)
+            progress.check()
+            members = members[np.argsort(-scores[members], kind="stable")[:_SHORT_LIST]]
+            most = min(objects or _MOST_OBJECTS, _MOST_OBJECTS)
+            floor = -np.inf if objects else least
+            tops, _ = distinct_best(scores[members], instances.bounds[members], most, floor)
             marks[instances.cells[members[tops]]] = 1
         targets = field.cells.blurred(marks[:, None], _SPREAD * field.length)
         cells = np.flatnonzero(bags.labelled)

@@ -87,7 +87,7 @@ def refinement_labels(teacher: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarr
     tops, common = distinct_best(teacher, bounds, _MOST_TOPS, _TOP_SHARE * teacher.max())
     nearest, overlap = tops[common.argmax(axis=1)], common.max(axis=1)
     on_top, beside = overlap >= _ON_TOP, (overlap > 0) & (overlap < 2 * SAME_OBJECT)
-    weights = on_top / on_top.sum() + 0.5 * beside / max(beside.sum(), 1)
+    weights = on_top / on_top.sum() + 0.5 * beside / max(int(beside.sum()), 1)
     return on_top.astype(np.float32), weights * teacher[nearest]
 
 
