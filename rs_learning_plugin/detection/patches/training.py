@@ -10,7 +10,6 @@ import numpy as np
 from ...networks.training import Adam
 from ...progress import Progress
 from ...threads import map_in_order
-from ..calibration import choose_threshold
 from ..cells import nearest
 from ..detector import Detector
 from ..discovery import needs_discovery
@@ -28,6 +27,9 @@ _ROUNDS = 4
 _BATCH = 48
 _USES = 3  # of each patch, which is mirrored and recoloured each time
 _WEIGHT_DECAY = 0.05
+# Log-odds. These networks' false peaks score too near their objects to estimate a count from, but
+# every batch has the same share of objects, so one level suits most classes.
+_THRESHOLD = -1.0
 
 
 class PatchTraining:
@@ -65,9 +67,8 @@ class PatchTraining:
             logits, peaks = self._search(network, part.part(0.85, 1))
             objects, doubtful = choose_examples(ground, peaks)
         around = Surroundings(ground.scenes, ground.length)
-        shape, _ = around.learn(shuffled(ground, objects), progress.part(0.9, 0.96))
-        threshold = choose_threshold(ground, peaks, shape, progress.part(0.96, 1))
-        return Detector(ground.length, network, shape, threshold)
+        shape, _ = around.learn(shuffled(ground, objects), progress.part(0.9, 1))
+        return Detector(ground.length, network, shape, _THRESHOLD)
 
     def _descend(
         self,
