@@ -71,6 +71,16 @@ def test_the_objects_equal_the_local_ones(address, tmp_path, monkeypatch):
     assert np.array_equal(read(tmp_path / "here.tif"), read(tmp_path / "there.tif"))
 
 
+@pytest.mark.parametrize("features", ["spatial", "sift", "learned", "backbone"])
+def test_the_features_equal_the_local_ones(address, features, job, run, tmp_path):
+    image = save(tmp_path / "image.tif", read(job.image)[:, :130, :530], nodata=-9999)
+    for name, scheduler in (("here.tif", ""), ("there.tif", address)):
+        options = {"FEATURES": features, "SCHEDULER": scheduler}
+        run("extractfeatures", INPUT=image, OUTPUT=tmp_path / name, **options)
+    assert f"Working on {address}" in run.log
+    assert np.array_equal(read(tmp_path / "here.tif"), read(tmp_path / "there.tif"), True)
+
+
 def test_a_relative_path_and_layer_settings_reach_the_workers(address, job, tmp_path, monkeypatch):
     monkeypatch.chdir(job.image.parent)
     image = Raster(job.image.name, nodata=[(0, 500)])
