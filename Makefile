@@ -2,6 +2,7 @@
 ENV ?= .env
 SPEC ?= environment.yml
 QGIS ?= 3.34
+JOBS ?= 2
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 READY = $(ENV)/.ready
 # conda turns on downloads of datum grids, which nothing here needs.
@@ -18,7 +19,7 @@ $(READY): $(SPEC)
 	touch "$@"
 
 test: env
-	$(RUN) python -m pytest $(ARGS)
+	$(RUN) python -m pytest -n $(JOBS) --dist loadfile $(ARGS)
 
 # The tests on another QGIS, by default the oldest that the plugin supports.
 test-qgis: build/qgis-$(QGIS).yml

@@ -10,6 +10,7 @@ dependencies:
   - scikit-learn
   - distributed
   - pytest
+  - pytest-xdist
   - hypothesis
   - ruff
   - mypy

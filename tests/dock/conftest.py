@@ -2,6 +2,7 @@ import sys
 
 import pytest
 from dock_window import leave, new_user
+from qgis.core import QgsProject
 
 from scripts.dock_user import read_band
 
@@ -10,6 +11,7 @@ from scripts.dock_user import read_band
 def user(qgis_app, qtbot, tmp_path):
     """qtbot fails a test in which a slot raised."""
     usual = sys.getswitchinterval()
+    QgsProject.instance().clear()
     user = new_user(tmp_path)
     yield user
     leave(user)

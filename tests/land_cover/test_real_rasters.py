@@ -83,7 +83,7 @@ def test_dead_bands_are_dropped_and_named(scene, tmp_path, mapped, log):
     dead = np.full((2, 70, 90), [[[-1]], [[5]]], np.float32)
     image = save(tmp_path / "dead.tif", np.concatenate([dead, scene.values]), nodata=-1)
     assert (mapped(image, scene.labels) == scene.map).all()
-    assert "constant or mostly nodata: 1, 2." in log.infos[0]
+    assert "constant or mostly nodata: 1, 2." in " ".join(log.infos)
 
 
 def test_infrared_tagged_as_alpha_is_data(data):

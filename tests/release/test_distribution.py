@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.parse import urlparse
 
 import pytest
+from qgis.core import Qgis
 from rs_learning.rs_learning_plugin import __version__
 from stored_models import CARS, FIXTURES
 from synthetic import read
@@ -59,7 +60,9 @@ def test_the_plugin_manager_installs_it_and_the_batch_dialog_runs(clean, tmp_pat
     site, maps = clean.site, [str(tmp_path / f"{n}.tif") for n in (1, 2)]
     images = [shutil.copy(each, tmp_path) for each in (site.land, site.later)]
     arguments = images, shutil.copy(site.labels, tmp_path), maps
-    seen = run_in_qgis("in_desktop", "batch_classify", *arguments, on_screen=False, installed=False)
+    # Without a screen, QGIS 3.34 crashes on the clipboard as it starts.
+    options = {"on_screen": Qgis.versionInt() < 34400, "installed": False}
+    seen = run_in_qgis("in_desktop", "batch_classify", *arguments, **options)
     assert seen["faults"] == [] and seen["enabled"] and "&RS Learning" in seen["menu"]
     assert seen["renderers"] == ["paletted", "paletted"]
     expected = read(clean.results("classify")["OUTPUT"])
