@@ -17,7 +17,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -42,7 +41,7 @@ from .common import print_table
 from .detection import LEAST_SCORE
 from .detection_sets import AIRPLANES, CARS, VEHICLES, DetectionSet
 
-TIMED_IMAGES = 4
+TIMED_IMAGES = 3
 
 
 class Row(NamedTuple):
@@ -129,20 +128,21 @@ def backbone() -> BackboneSource:
 
 
 @contextmanager
-def empty_cache() -> Iterator[None]:
-    """It holds the weights, as it would after the first run."""
-    weights = backbone().weights_file()
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, weights.parent.name).symlink_to(weights.parent)
-        with patch.dict(os.environ, RS_LEARNING_CACHE=folder):
-            yield
+def cache_in(folder: str) -> Iterator[None]:
+    backbone()  # found in the usual cache
+    with patch.dict(os.environ, RS_LEARNING_CACHE=folder):
+        yield
 
 
 def train(data: DetectionSet, row: Row) -> DetectorModel:
     with patch.dict(METHODS, {row.method: METHODS[row.method]._replace(**row.changes)}):
         labels = data.labels(row.labels)
         return train_detector(
-            **labels, **row.choices, object_size=data.object_size, method=row.method
+            **labels,
+            **row.choices,
+            object_size=data.object_size,
+            method=row.method,
+            backbone=backbone(),
         )
 
 
@@ -154,7 +154,7 @@ def backbone_seconds(data: DetectionSet) -> float:
     """To describe every tile of the training images."""
     images = [Imagery(partial(Raster, data.path(image))) for image in data.train]
     start = time.perf_counter()
-    scenes = SceneSet(images, None, SILENT).at(cell_size(data.object_size))
+    scenes = SceneSet(images, backbone(), SILENT).at(cell_size(data.object_size))
     tiles = [
         (n, *tile) for n, scene in enumerate(scenes) for tile in np.ndindex(tile_counts(scene))
     ]
@@ -164,19 +164,20 @@ def backbone_seconds(data: DetectionSet) -> float:
 
 def timed_rows(data: DetectionSet, rows: list[Row]) -> Iterator[list[object]]:
     few = data.test[:: len(data.test) // TIMED_IMAGES][:TIMED_IMAGES]
-    with empty_cache():
-        shared = None
+    shared = 0.0
+    with tempfile.TemporaryDirectory() as folder:
         for row in rows:
             uses_backbone = METHODS[row.method].features[0] == BACKBONE
-            if uses_backbone and shared is None:
-                shared = backbone_seconds(data)
-            start = time.perf_counter()
-            model = train(data, row)
-            training = time.perf_counter() - start + (shared if uses_backbone else 0)
-            with empty_cache():
+            with cache_in(folder):
+                if uses_backbone and not shared:
+                    shared = backbone_seconds(data)
+                start = time.perf_counter()
+                model = train(data, row)
+                training = time.perf_counter() - start + uses_backbone * shared
+            with tempfile.TemporaryDirectory() as empty, cache_in(empty):
                 start = time.perf_counter()
                 for image in few:
-                    detect_objects(data.path(image), model)
+                    detect_objects(data.path(image), model, backbone=backbone())
                 speed = megapixels(data, few) / (time.perf_counter() - start)
             yield [*row.titles, *precisions(data, model), round(training), f"{speed:.2f}"]
     if shared:
