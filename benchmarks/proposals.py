@@ -2,6 +2,7 @@
 
 Every generator is told the class's typical length. Images are shrunk so that it spans `LENGTH`
 pixels, and OpenCV's boxes pass through the same filter of sizes and repeats as ours.
+The argument `recall` or `peers` chooses one of the two tables.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ from .detection_sets import AIRPLANES, UNTUNED, VEHICLES, DetectionSet
 
 LENGTH = 28
 COUNTS = (100, 500, 2000)
+_EVERY = 4  # of the test images, for OpenCV, which takes seconds for each
 Proposer = Callable[[np.ndarray, float, int], np.ndarray]
 
 
@@ -89,23 +91,31 @@ def measure(propose: Proposer, data: DetectionSet, names: list[str]) -> list[flo
     return [*(100 * np.mean(np.less(ranks, n)) for n in COUNTS), 1000 * seconds / len(names)]
 
 
-def rows(words: list[str]) -> Iterator[list[object]]:
-    ours = {each.title: each.propose for each in GENERATORS.values()}
-    peers = {
-        "OpenCV Selective Search": opencv_selective_search,
-        "OpenCV Edge Boxes": opencv_edge_boxes,
-    }
+def recall_rows() -> Iterator[list[object]]:
     for data in (AIRPLANES, VEHICLES, *UNTUNED):
-        for title, propose in (ours if data in UNTUNED else ours | peers).items():
-            if all(word in f"{data.title}: {title}" for word in words):
-                yield [data.title, title, *measure(propose, data, data.test)]
+        for each in GENERATORS.values():
+            yield [data.title, each.title, *measure(each.propose, data, data.test)[:-1]]
+
+
+def peer_rows() -> Iterator[list[object]]:
+    peers = {"selective-search": opencv_selective_search, "edge-boxes": opencv_edge_boxes}
+    for data in (AIRPLANES, VEHICLES):
+        for name, each in GENERATORS.items():
+            yield [data.title, each.title, *measure(each.propose, data, data.test[::_EVERY])]
+            if name in peers:
+                result = measure(peers[name], data, data.test[::_EVERY])
+                yield [data.title, f"{each.title}, OpenCV", *result]
 
 
 def main() -> None:
     cv2.setNumThreads(1)
-    header = ["Objects", "Generator", *(f"Recall at {n}" for n in COUNTS), "ms an image"]
+    header = ["Objects", "Generator", *(f"Recall at {n}" for n in COUNTS)]
+    tables = sys.argv[1:] or ["recall", "peers"]
     with single_threaded_blas():
-        print_table("Proposals at IoU 0.5, on one core", header, rows(sys.argv[1:]))
+        if "recall" in tables:
+            print_table("Proposals at IoU 0.5", header, recall_rows())
+        if "peers" in tables:
+            print_table("Beside OpenCV, on one core", [*header, "ms an image"], peer_rows())
 
 
 if __name__ == "__main__":
