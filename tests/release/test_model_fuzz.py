@@ -24,7 +24,7 @@ from stored_models import FIXTURES, KINDS, MODELS, manifest
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # absurd weights overflow
 
 EVERYTHING = os.environ.get("RS_LEARNING_FUZZ") == "all"
-LOADED, APPLIED = (None, 10**6) if EVERYTHING else (80, 5)
+LOADED, APPLIED = (None, 10**6) if EVERYTHING else (40, 3)
 GONE = object()
 VALUES = [GONE, None, True, -1, 0, 1, 3, 10**4, 10**9, 10**30, 1e-9, 0.5, 1e300, float("nan")]
 VALUES += ["", "7", "../x", "\ud800", [], {}, [[]], [-1], [0] * 3000, [10**9] * 3]

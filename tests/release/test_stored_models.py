@@ -1,11 +1,28 @@
 """Every release opens these files and gives these results. Add to them; never make them again."""
 
 import pytest
-from stored_models import MODELS, recorded_result, result_of
+from rs_learning.rs_learning_plugin.features.learners import LEARNERS
+from stored_models import KINDS, MODELS, manifest, recorded_result, result_of
+
+# Processors round differently; a class must still be the same, and a box within 2 cm.
+CLOSE = 0.02
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_stored_model_gives_what_it_gave(name, tmp_path):
-    recorded = recorded_result(name)
-    # Processors round differently; a class must still be the same, and a box within 2 cm.
-    assert result_of(name, tmp_path) == pytest.approx(recorded, abs=0.02) and recorded.std() > 0
+    result, recorded = result_of(name, tmp_path), recorded_result(name)
+    if manifest(name)["kind"] == "detector":
+        # In any order, and a box at the very threshold may come or go.
+        same = abs(result[:, None] - recorded).max(axis=2) < CLOSE
+        assert same.any(axis=0)[recorded[:, -1] > 0.5 + CLOSE].all()
+        assert same.any(axis=1)[result[:, -1] > 0.5 + CLOSE].all()
+        assert same.sum() >= 3
+    else:
+        assert result == pytest.approx(recorded, abs=CLOSE) and recorded.std() > CLOSE
+
+
+def test_every_kind_and_feature_learner_has_one():
+    stored = [manifest(name) for name in MODELS]
+    assert {each["kind"] for each in stored} == set(KINDS)
+    learned = [each["settings"]["learned"] for each in stored if each["kind"] == "features"]
+    assert {each["method"] for each in learned} == set(LEARNERS)
