@@ -136,7 +136,7 @@ def _burn(
     progress: Progress,
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Pixel numbers under lines and polygons, the part of each, and the count of disputed ones."""
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     pixels, owners, disputed = [np.zeros(0, int)], [np.zeros(0, int)], 0
     area = sum(shapes.area(part) for part in parts) if as_sample else 0
     for block in shapes.grid.window.split(_BLOCK) if len(parts) else []:
@@ -157,7 +157,7 @@ def _burn(
             crowding = np.full(len(agreed), area / _EVEN_PIXELS)
         else:
             crowding = np.bincount(upper[agreed])[upper[agreed]] / _PIXELS_PER_PART
-        agreed = agreed[random.random(len(agreed)) * crowding < 1]
+        agreed = agreed[rng.random(len(agreed)) * crowding < 1]
         rows, cols = np.divmod(agreed, window.width)
         pixels.append((rows + window.row) * shapes.grid.width + cols + window.col)
         owners.append(upper[agreed])

@@ -29,14 +29,14 @@ def split_reference(
     A block split parts them by squares of the image, so that few test pixels lie beside labels.
     Of several such splits, it takes the one that leaves most classes on both sides.
     """
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     if kind == "random":
-        return rank_within(classes, random.random(len(classes))) % 2 == 0
+        return rank_within(classes, rng.random(len(classes))) % 2 == 0
     if kind != "block":
         raise UserError(f"There is no split '{kind}'. Choose from {', '.join(SPLITS)}.")
     down, across = ((v - v.min()) * _BLOCKS_A_SIDE // (np.ptp(v) + 1) for v in (rows, cols))
     blocks = np.unique(down * _BLOCKS_A_SIDE + across, return_inverse=True)[1]
-    splits = [random.permutation(blocks.max() + 1)[blocks] % 2 == 0 for _ in range(_SPLIT_ATTEMPTS)]
+    splits = [rng.permutation(blocks.max() + 1)[blocks] % 2 == 0 for _ in range(_SPLIT_ATTEMPTS)]
     return max(splits, key=lambda asked: len(np.intersect1d(classes[asked], classes[~asked])))
 
 
