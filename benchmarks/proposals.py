@@ -26,16 +26,17 @@ from .detection_sets import AIRPLANES, UNTUNED, VEHICLES, DetectionSet
 
 LENGTH = 28
 COUNTS = (100, 500, 2000)
-_EVERY = 4  # of the test images, for OpenCV, which takes seconds for each
+_EVERY = 6  # of the test images, for OpenCV, which takes seconds for each
 Proposer = Callable[[np.ndarray, float, int], np.ndarray]
 
 
 def opencv_selective_search(image: np.ndarray, length: float, count: int) -> np.ndarray:
-    """With our colour space and segmentation settings, and one strategy of all four measures."""
+    """With our colour spaces and segmentation settings, and one strategy of all four measures."""
     tools = cv2.ximgproc.segmentation
     search = tools.createSelectiveSearchSegmentation()
-    colours = selective_search.opponent_colours(image).transpose(1, 2, 0)
-    search.addImage(np.ascontiguousarray((255 * colours).clip(0, 255), np.uint8))
+    for colours in selective_search.colour_spaces(image):
+        pixels = (255 * colours.transpose(1, 2, 0)).clip(0, 255)
+        search.addImage(np.ascontiguousarray(pixels, np.uint8))
     least = round(selective_search.LEAST_AREA * length**2)
     for scale in selective_search.SCALES:
         search.addGraphSegmentation(

@@ -1,6 +1,7 @@
 """Selective Search (Uijlings and others): segment, then merge the most similar neighbours.
 
 Every region on the way is a proposal. All pairs that are each other's best match merge at once.
+Regions come first that are unlike their neighbours and near the typical length.
 """
 
 from __future__ import annotations
@@ -11,30 +12,34 @@ from scipy import ndimage
 from .ranking import best_boxes, label_bounds
 from .segmentation import PixelGraph, Regions, weakest_links
 
-SCALES = (0.1, 0.35, 1.2)  # of the segmentations, for colours from 0 to 1
+SCALES = (0.1, 0.35)  # of the segmentations, for colours from 0 to 1
 SMOOTHING = 0.6  # pixels
 LEAST_AREA = 0.02  # of a first region, in square lengths
 _COLOUR_BINS, _DIRECTIONS = 16, 8
 _STEEPNESS = (0.01, 0.03, 0.09)
 _OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [1, -1, 0], [0.5, 0.5, -1]], np.float32)
+_MIDDLE, _BY_HUE = np.array([[0, 0.5, 0.5], [0.4, 4, 4]], np.float32)[..., None, None]
 _REACH = 16  # square lengths; sizes count against this area, so that the image's does not matter
 
 
 def propose(image: np.ndarray, length: float, count: int) -> np.ndarray:
-    colours = opponent_colours(image)
-    graph = PixelGraph(ndimage.gaussian_filter(colours, (0, SMOOTHING, SMOOTHING)))
-    bins = histogram_bins(colours)
     found = []
-    for scale in SCALES:
-        regions = graph.segment(scale, round(LEAST_AREA * length**2))
-        found.append(merge_regions(regions, bins, _REACH * length**2))
+    for colours in colour_spaces(image):
+        graph = PixelGraph(ndimage.gaussian_filter(colours, (0, SMOOTHING, SMOOTHING)))
+        bins = histogram_bins(colours)
+        for scale in SCALES:
+            regions = graph.segment(scale, round(LEAST_AREA * length**2))
+            found.append(merge_regions(regions, bins, _REACH * length**2))
     boxes, scores = map(np.concatenate, zip(*found))
-    return best_boxes(boxes, scores, length, count)
+    short, long = np.log(np.sort(boxes[:, 2:] - boxes[:, :2]) / length).T
+    return best_boxes(boxes, scores - 0.6 * abs(long) - 0.25 * (long - short), length, count)
 
 
-def opponent_colours(image: np.ndarray) -> np.ndarray:
-    """Brightness, red against green and yellow against blue, each about 0 to 1."""
-    return np.tensordot(_OPPONENT, image, 1) + np.array([0, 0.5, 0.5], np.float32)[:, None, None]
+def colour_spaces(image: np.ndarray) -> list[np.ndarray]:
+    """Brightness and two opponent colours: plain, with the shadows opened, and mostly by hue."""
+    opened = np.log(image + np.float32(0.06)) / 3 + np.float32(0.95)
+    plain, opened = (np.tensordot(_OPPONENT, each, 1) for each in (image, opened))
+    return [each + _MIDDLE for each in (plain, opened, opened * _BY_HUE)]
 
 
 def merge_regions(regions: Regions, bins: np.ndarray, area: float) -> tuple[np.ndarray, np.ndarray]:
