@@ -31,10 +31,14 @@ class LargeScene:
     grid: Grid
     reference: np.ndarray  # of the small scene
 
+    def origins(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        """The flat numbers of the small scene's pixels that these are copies of."""
+        height, width = self.reference.shape
+        return _mirrored(rows, height) * width + _mirrored(cols, width)
+
     def classes_at(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         """0 where the scene has no label."""
-        height, width = self.reference.shape
-        return self.reference[_mirrored(rows, height), _mirrored(cols, width)]
+        return self.reference.ravel()[self.origins(rows, cols)]
 
     def pixels(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Random labelled pixels from all over the raster."""

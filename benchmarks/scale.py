@@ -1,4 +1,4 @@
-"""Every algorithm at its defaults, as a whole process, through qgis_process and from Python.
+"""Every algorithm as a whole process, through qgis_process and from Python.
 
 Arguments, if any, choose among: small, large, memory.
 """
@@ -49,7 +49,7 @@ JOBS = {
     "extract_features": "INPUT image land, OUTPUT output out.tif",
     "classify_scenes": "INPUT image land, LABELS labels labels, OUTPUT - out.gpkg",
     "train_detector": "INPUT rasters town, POINTS points clicks, "
-    "OUTPUT_MODEL output_model town.rslm",
+    "OBJECT_SIZE object_size size, OUTPUT_MODEL output_model town.rslm",
     "detect_objects": "INPUT raster town, MODEL model town.rslm, OUTPUT - found.gpkg",
     "suggest_regions": "INPUT raster town, MODEL model town.rslm, OUTPUT - out.gpkg",
     "assess_detections": "INPUT detections found.gpkg, REFERENCE reference boxes, "
@@ -90,7 +90,8 @@ def town_inputs(side: int) -> dict[str, object]:
     write_layer(FOLDER / "boxes.gpkg", Layer([rectangle(*b, {}) for b in boxes], {}, "", "polygon"))
     centres = [(box[:2] + box[2:]) / 2 for box in np.random.default_rng(0).permutation(boxes)[:30]]
     write_layer(FOLDER / "clicks.gpkg", Layer([Feature(point_wkb(x, -y), {}) for x, y in centres]))
-    return {"town": path, "clicks": FOLDER / "clicks.gpkg", "boxes": FOLDER / "boxes.gpkg"}
+    layers = {name: FOLDER / f"{name}.gpkg" for name in ("clicks", "boxes")}
+    return {"town": path, "size": COURTS.object_size, **layers}
 
 
 def empty_cache() -> dict[str, str]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from itertools import product
@@ -26,7 +27,7 @@ from rs_learning_plugin.geodata.grid import Window
 from rs_learning_plugin.geodata.labels import label_pixels
 from rs_learning_plugin.geodata.raster import Raster
 from rs_learning_plugin.geodata.strata import codes_at
-from rs_learning_plugin.geodata.vectors import write_layer
+from rs_learning_plugin.geodata.vectors import Layer, write_layer
 from rs_learning_plugin.qgis_threads import SETTINGS
 from rs_learning_plugin.workflows.apply_classifier import quickened
 from rs_learning_plugin.workflows.classify import classify, learn
@@ -35,6 +36,7 @@ from rs_learning_plugin.workflows.suggest_samples import next_batch
 from scripts.desktop import run_in_qgis
 from scripts.headless import Headless
 
+from . import scenes
 from .common import WORK, print_table
 from .large_scene import SENTINEL_TILE, LargeScene, large_scene
 from .timing import Cost, chosen, in_qgis, measure
@@ -74,7 +76,10 @@ def block_loop(scene: LargeScene) -> Cost:
 
 
 def map_accuracy(scene: LargeScene) -> float:
+    """On pixels that are no copy of a training pixel."""
     rows, cols = scene.pixels(20_000, seed=1)
+    is_new = ~np.isin(scene.origins(rows, cols), scene.origins(*scene.pixels(POINTS, seed=0)))
+    rows, cols = rows[is_new], cols[is_new]
     return 100 * float(np.mean(codes_at(Raster(MAP), rows, cols) == scene.classes_at(rows, cols)))
 
 
@@ -102,37 +107,41 @@ def side_by_side(qgis: Headless) -> Iterator[list[object]]:
 def threads(qgis: Headless) -> Iterator[list[object]]:
     """QGIS's own setting sets the count."""
     settings = QSettings(
-        str(FOLDER / "profiles/default/QGIS/QGIS3.ini"), QSettings.Format.IniFormat
+        str(qgis.plugins.parents[1] / "QGIS" / "QGIS3.ini"), QSettings.Format.IniFormat
     )
     for side, source in ((SIDE, "indian_pines"), (SENTINEL_TILE, "slovenia_07")):
         scene = large_scene(side, source)
-        classify(scene.path, scene.points(POINTS), "class", model_file=MODEL)
+        classify(scene.path, scene.points(POINTS), "class", model_file=MODEL, features="spatial")
         seconds = []
         for count in (1, 2):
             settings.setValue(SETTINGS[0], count)
             settings.sync()
             seconds.append(applying(qgis, scene))
-        settings.remove(SETTINGS[0])
-        settings.sync()
         yield [source, side**2 / 1e6, *seconds, f"{seconds[0] / seconds[1]:.2f}×"]
+
+
+def agreement_cases() -> Iterator[tuple[str, Raster, Layer, Window, np.ndarray]]:
+    """The mirrored scenes, and real ones in which nothing repeats, with a window's classes."""
+    for source in SOURCES:
+        large, window = large_scene(SIDE, source), Window(1000, 2000, 400, 400)
+        truth = large.classes_at(*np.mgrid[1000:1400, 2000:2400])
+        yield f"{source}, mirrored", Raster(large.path), large.points(POINTS), window, truth
+    for scene in map(scenes.load, ("dubai_4_1", "dubai_6_1")):
+        window, labels = Window(0, 0, 500, 500), scene.points(scene.draw(200, seed=0))
+        yield scene.name, scene.raster, labels, window, scene.reference[:500, :500]
 
 
 def agreement() -> Iterator[list[object]]:
     """The fast path against scikit-learn's own prediction with the same SVM."""
-    for source in SOURCES:
-        scene = large_scene(SIDE, source)
-        raster = Raster(scene.path)
+    for source, raster, labels, window, truth in agreement_cases():
         for features in ("spectral", "spatial"):
-            learner = classify(
-                raster, scene.points(POINTS), "class", features=features, method="svm"
-            )
+            learner = classify(raster, labels, "class", features=features, method="svm")
             training, exact = learner.training, learner.model().classifier
             fast = quickened(learner.model(), raster).classifier
             known = training.space.project(training.examples.pixels.features)
             reference = OneVsRestClassifier(SVC(C=training.estimator.C_, gamma=1))
             reference.fit(known, training.examples.classes)
 
-            window = Window(1000, 2000, 400, 400)
             planes = exact.recipe.compute(*raster.read(window.padded(exact.recipe.halo)))
             points = training.space.project(planes.reshape(len(planes), -1).T)
             quick = winners((fast.shortcut or fast.scorer).scores(points.T.copy()))
@@ -140,7 +149,6 @@ def agreement() -> Iterator[list[object]]:
 
             block = raster.read(window.padded(exact.halo))
             maps = [winners(each.block_scores(*block)) for each in (fast, exact)]
-            truth = scene.classes_at(*np.mgrid[1000:1400, 2000:2400])
             ids = np.array([each.id for each in learner.legend.classes])
             right = [np.mean((ids[each] == truth)[truth > 0]) for each in maps]
             smoothed = np.mean(maps[0] == maps[1])
@@ -172,7 +180,11 @@ def batches() -> Iterator[list[object]]:
 
 
 def main() -> None:
-    qgis = Headless(FOLDER)
+    with tempfile.TemporaryDirectory() as profile:
+        report(Headless(Path(profile)))
+
+
+def report(qgis: Headless) -> None:
     ours, theirs = ["Features", "Seconds", "Accuracy"], ["Peer", "Seconds", "Accuracy"]
     parts = {
         "peers": (["Source", "Megapixels", *ours, *theirs, "Ratio"], side_by_side(qgis)),

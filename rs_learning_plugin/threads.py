@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
@@ -23,8 +24,8 @@ _limit_users: list[object] = []
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    # Finding the libraries is slow in a process as large as QGIS.
+def _blas(_has_scipy: bool) -> ThreadpoolController:
+    # Finding the libraries is slow in a process as large as QGIS. SciPy may bring its own.
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -36,7 +37,7 @@ def single_threaded_blas() -> Iterator[None]:
     """
     with _limit_lock:
         if not _limit_users:
-            _limit.enter_context(_blas().limit(limits=1))
+            _limit.enter_context(_blas("scipy.linalg" in sys.modules).limit(limits=1))
         _limit_users.append(None)
     try:
         yield
@@ -49,7 +50,7 @@ def single_threaded_blas() -> Iterator[None]:
 
 def map_in_order(
     function: Callable[[Item], Result], items: Sequence[Item], progress: Progress = SILENT
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Yield `function(item)` for each item, with progress and cancellation.
 
     Only a few results wait at a time, so memory does not grow with the number of items.
@@ -60,7 +61,10 @@ def map_in_order(
         return function(item)
 
     with single_threaded_blas(), ThreadPoolExecutor(progress.threads) as pool:
-        yield from in_order(partial(pool.submit, run), Future.result, items, progress)
+        try:
+            yield from in_order(partial(pool.submit, run), Future.result, items, progress)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def in_order(
@@ -71,12 +75,8 @@ def in_order(
 ) -> Iterator[Result]:
     """Keep two futures under way for each of `progress.threads`, and yield their results."""
     waiting: deque[Any] = deque()
-    try:
-        for done in range(len(items)):
-            waiting.extend(map(submit, items[done + len(waiting) : done + 2 * progress.threads]))
-            result = wait(waiting.popleft())
-            progress.advance((done + 1) / len(items))
-            yield result
-    finally:
-        for future in waiting:
-            future.cancel()
+    for done in range(len(items)):
+        waiting.extend(map(submit, items[done + len(waiting) : done + 2 * progress.threads]))
+        result = wait(waiting.popleft())
+        progress.advance((done + 1) / len(items))
+        yield result

@@ -72,3 +72,17 @@ def test_a_truncated_file_is_named(image, tmp_path):
     cut = Raster(path).for_sweep()
     with pytest.raises(UserError, match=r"Cannot read .*cut\.tif"):
         list(run_blocks(cut, len, cut.grid.window.split(256)))
+
+
+def test_one_long_strip_is_not_decoded_again_and_again(image, tmp_path, decoded):
+    options = ["COMPRESS=LZW", "BLOCKYSIZE=2500"]
+    strip = Raster(save(tmp_path / "strip.tif", np.ones((3, 2500, 50), np.uint8), options=options))
+    assert strip.for_sweep().read(strip.grid.window).values.all()
+    assert strip.tile_shape == (1, 50)
+    assert decoded == []
+
+
+def test_a_sweep_keeps_to_the_file_that_was_opened(image, tmp_path):
+    opened = Raster(save(tmp_path / "image.tif", VALUES[:3]))
+    save(tmp_path / "new.tif", VALUES[:3, :500] + 1).replace(tmp_path / "image.tif")
+    assert np.array_equal(opened.for_sweep().read(opened.grid.window).values, VALUES[:3])

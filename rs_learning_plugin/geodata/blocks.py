@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from functools import partial
 from typing import Callable, Protocol, TypeVar
 
@@ -30,7 +30,7 @@ def run_blocks(
     bands: Sequence[int] | None = None,
     progress: Progress = SILENT,
     scheduler: str | None = None,
-) -> Iterator[tuple[Window, Result]]:
+) -> Generator[tuple[Window, Result], None, None]:
     """Yield each window with `function` of its pixels, in order.
 
     The function sees `halo` more pixels on every side; those off the raster are not valid. With

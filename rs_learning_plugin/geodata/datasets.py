@@ -87,6 +87,15 @@ def describe_band(band: gdal.Band) -> Band:
     )
 
 
+def has_random_access(dataset: gdal.Dataset) -> bool:
+    """Whether it is a GeoTIFF of which any part can be decoded alone."""
+    band = dataset.GetRasterBand(1)
+    # GDAL shows one long strip as single rows, but can decode it only from the top.
+    return dataset.GetDriver().ShortName == "GTiff" and (
+        band.GetBlockSize()[1] > 1 or band.GetMetadataItem("BLOCK_OFFSET_0_1", "TIFF") is not None
+    )
+
+
 def is_true_alpha(band: gdal.Band) -> bool:
     """Many writers tag any fourth band as alpha. A real one is opaque wherever it is not clear."""
     if band.GetColorInterpretation() != gdal.GCI_AlphaBand:

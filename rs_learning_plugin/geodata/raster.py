@@ -18,6 +18,7 @@ from .datasets import (
     describe_band,
     files_of,
     grid_of,
+    has_random_access,
     is_true_alpha,
     open_dataset,
     stack_bands,
@@ -62,13 +63,15 @@ class Raster:
         self.path = os.fspath(path)
         self.name = Path(self.path).name
         self.nodata_ranges = tuple(nodata)
-        self._paths = [os.fspath(each) for each in (path, *more_bands)]
+        paths = [os.fspath(each) for each in (path, *more_bands)]
+        self._paths = [str(Path(p).absolute()) if _stamp(p) else p for p in paths]
+        self._stamp = _stamp(self._paths[0])
         # One handle for all threads, so that a strip or tile is decoded once.
         self._lock = threading.Lock()
         self._last_row = -1
         self._sweep: Sweep | None = None
         with gdal_errors(f"Cannot open the raster {self.path}"):
-            sources = [open_dataset(each) for each in self._paths]
+            sources = [open_dataset(each) for each in paths]
             if (count := sum(source.RasterCount for source in sources)) > MAX_BANDS:
                 raise UserError(f"{self.name} has {count:,} bands, and the limit is {MAX_BANDS:,}.")
             self.files = [name for source in sources for name in files_of(source)]
@@ -94,24 +97,28 @@ class Raster:
 
     def for_sweep(self, kept_bytes: int = 340 * 2**20) -> Raster:
         """This raster, for threads that read many windows of it row by row. Drop it afterwards."""
-        is_large = self.grid.window.size * self.pixel_bytes > _SWEEP_BYTES
-        if not is_large or self.dataset.GetDriver().ShortName != "GTiff":
+        path, size = self._paths[0], self.grid.window.size * self.pixel_bytes
+        # A sweep opens the file again, and must not find that another has taken its place.
+        if (
+            size <= _SWEEP_BYTES
+            or not has_random_access(self.dataset)
+            or _stamp(path) != self._stamp
+        ):
             return self
-        sweep = Sweep(self.path, self.grid.window, self.tile_shape, self.pixel_bytes, kept_bytes)
+        sweep = Sweep(path, self.grid.window, self.tile_shape, self.pixel_bytes, kept_bytes)
         other = object.__new__(Raster)
         vars(other).update(vars(self), _sweep=sweep if sweep.is_possible else None)
         return other
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Another machine opens the same files. It has a working folder of its own."""
-        paths = [
-            str(Path(each).absolute()) if Path(each).exists() else each for each in self._paths
-        ]
-        return _reopen, (paths, self.grid.crs, self.nodata_ranges, self._fingerprint())
+        """Another machine opens the same files."""
+        return _reopen, (self._paths, self.grid.crs, self.nodata_ranges, self._fingerprint())
 
     def _fingerprint(self) -> tuple[object, ...]:
+        """Not the files' times, which a copy does not keep."""
         centre = Window(self.grid.height // 2, self.grid.width // 2, 1, 1).padded(8)
-        return self.grid, len(self.bands), self.read(centre).values.tobytes()
+        sizes = [_stamp(each)[:1] for each in self._paths]
+        return self.grid, sizes, len(self.bands), self.read(centre).values.tobytes()
 
     def read(
         self,
@@ -224,6 +231,15 @@ class Raster:
 
 
 RasterSource = Union[Raster, str, "os.PathLike[str]"]
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    """A file's size and time; empty for what is no file on this computer."""
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return ()
+    return status.st_size, status.st_mtime_ns
 
 
 def _reopen(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -72,7 +72,7 @@ def apply_classifier(
             writer = stack.enter_context(write_raster(confidence, grid, np.float32, NO_CONFIDENCE))
         any_data = False
         blocks = predict(raster, model, grid.window, bool(confidence), progress, None, scheduler)
-        for window, result in blocks:
+        for window, result in stack.enter_context(closing(blocks)):
             any_data = any_data or bool(result.positions.min() < len(model.legend))
             if output:
                 write_map(window, result.positions)
@@ -123,7 +123,7 @@ def predict(
     progress: Progress = SILENT,
     block_size: int | None = None,
     scheduler: str | None = None,
-) -> Iterator[tuple[Window, Prediction]]:
+) -> Generator[tuple[Window, Prediction], None, None]:
     """Classify a window of the raster, block by block."""
     classifier = model.classifier
     planes = 2 * len(model.bands) + classifier.recipe.size + 2 * len(model.legend) + 24

@@ -1,4 +1,7 @@
+import os
+import signal
 import socket
+import time
 from types import SimpleNamespace
 
 import distributed
@@ -114,6 +117,32 @@ def test_another_file_at_the_same_path_is_refused(address, job, tmp_path):
         apply_classifier(image, job.model, tmp_path / "o.tif", scheduler=address)
 
 
+def test_workers_see_an_image_that_was_updated(address, job, tmp_path):
+    values = read(job.image)[:, :100, :100]
+    for _ in range(2):
+        values[:, :30] = values[::-1, :30].copy()
+        save(tmp_path / "new.tif", values).replace(image := tmp_path / "image.tif")
+        apply_classifier(image, job.model, tmp_path / "here.tif")
+        for _ in range(3):  # whichever worker takes it
+            apply_classifier(image, job.model, tmp_path / "there.tif", scheduler=address)
+            assert np.array_equal(read(tmp_path / "here.tif"), read(tmp_path / "there.tif"))
+
+
+def test_a_fault_on_a_worker_is_not_blamed_on_the_network(address, tmp_path):
+    with pytest.raises(UserError, match="worker reports: FileNotFoundError"):
+        list(cluster_module.map_on_cluster(address, os.listdir, [tmp_path / "none"], Progress()))
+
+
+def test_a_scheduler_that_freezes(cluster, address, monkeypatch):
+    monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 1.5)
+    progress = Progress(lambda _: cluster.scheduler.send_signal(signal.SIGSTOP))
+    try:
+        with pytest.raises(UserError, match="Lost the connection"):
+            list(cluster_module.map_on_cluster(address, time.sleep, [0.05] * 20, progress))
+    finally:
+        cluster.scheduler.send_signal(signal.SIGCONT)
+
+
 def test_a_killed_worker_costs_nothing(cluster, address, job, tmp_path):
     victim = cluster.workers[-1]
     progress = Progress(lambda done: victim.kill() if 0.2 < done < 0.5 else None)
@@ -148,7 +177,7 @@ def test_another_version_of_dask(cluster, job, tmp_path, monkeypatch):
     monkeypatch.setattr(
         distributed.versions, "get_package_info", lambda p: {**info(p), "distributed": "2001.1.0"}
     )
-    with pytest.raises(UserError, match=r"this computer has 2001\.1\.0"):
+    with pytest.raises(UserError, match=r"this computer has Dask 2001\.1\.0"):
         apply_classifier(job.image, job.model, tmp_path / "o.tif", scheduler=cluster.address)
 
 
