@@ -105,6 +105,7 @@ class FinishPage(QWidget):
             "LABELS": self._store.layer,
             "CLASS_FIELD": self._store.field,
             "METHOD": method_of(self._desk.state),
+            "FEATURES": "spatial",  # those of the live map, which the user has approved
         }
         state, algorithm = self._desk.state, "classify"
         if state.source_labels:
