@@ -13,6 +13,7 @@ import numpy as np
 
 TILE = 16  # cells a side
 OBJECT_CELLS = 4.5
+COVERED = 0.25  # the share of a cell that must hold data
 
 
 class TileFeatures(NamedTuple):

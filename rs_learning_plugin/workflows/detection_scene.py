@@ -10,7 +10,7 @@ from typing import Callable
 import numpy as np
 
 from ..detection.layout import REACH, described
-from ..detection.scene import TILE, TileFeatures
+from ..detection.scene import COVERED, TILE, TileFeatures
 from ..detection.views import SOURCE_CELLS, VIEW_CELLS, view_of
 from ..features.backbone import PATCH, WIDTH, Backbone, standardise
 from ..features.dense import DenseFeatures, cell_means
@@ -22,7 +22,6 @@ from .feature_cache import FeatureCache
 # The name of these features in model files and cache keys. Change it if their values change.
 BACKBONE_FEATURES = "dinov2-small/2+8"
 CELL_PIXELS = 8  # at least, for all but the backbone
-_COVERED = 0.25  # the share of a cell that must hold data
 _EARLY, _LATE = 2, 8
 _STEPS_PER_UNIT = 8
 _NARROWEST_TILE = 8  # cells; a sliver at the raster's edge borrows context from its neighbour
@@ -183,7 +182,7 @@ class BackboneScene(RasterScene):
             padding = ((0, TILE - inside[0]), (0, TILE - inside[1]), (0, 0))
             return np.pad(own, padding).reshape(TILE * TILE, -1).astype(np.int8)
 
-        covered = valid.reshape(TILE, PATCH, TILE, PATCH).mean(axis=(1, 3)) > _COVERED
+        covered = valid.reshape(TILE, PATCH, TILE, PATCH).mean(axis=(1, 3)) > COVERED
         stored = on_tile(covered[:rows, :cols])
         if not stored.any():
             return stored
@@ -207,7 +206,7 @@ class BackboneScene(RasterScene):
 
 
 def _if_any(values: np.ndarray, covered: np.ndarray) -> TileFeatures | None:
-    valid = covered.ravel() > _COVERED
+    valid = covered.ravel() > COVERED
     return TileFeatures(values, valid, True) if valid.any() else None
 
 

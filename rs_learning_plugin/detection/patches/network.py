@@ -14,10 +14,9 @@ from ...networks.layers import Sequential
 from ...networks.losses import Loss, binary_cross_entropy
 from ...networks.training import gradients_of
 from ..locator import CentreLocator, Tile, checked
-from ..scene import Scene
+from ..scene import COVERED, Scene
 from .pixels import CELL_PIXELS, read_tile
 
-_COVERED = 0.25  # the share of a cell that must hold data
 _ODDS = np.array([-1, 1], np.float32)  # a softmax of two outputs depends on their difference
 
 
@@ -52,7 +51,7 @@ class PatchNetwork(CentreLocator):
     def tile(self, scene: Scene, row: int, col: int) -> Tile | None:
         pixels, valid = read_tile(scene, row, col, self.margin)
         own = slice(self.margin, -self.margin)
-        valid = cell_means(valid, CELL_PIXELS)[own, own].ravel() > _COVERED
+        valid = cell_means(valid, CELL_PIXELS)[own, own].ravel() > COVERED
         return (self.logits(pixels), valid) if valid.any() else None
 
     def stored(self) -> Stored:

@@ -7,11 +7,9 @@ from typing import Callable
 import numpy as np
 
 from ...features.dense import cell_means
-from ..scene import TILE, Scene, TileFeatures
+from ..scene import COVERED, TILE, Scene, TileFeatures
 from ..views import VIEW_CELLS, view_of
 from .harmonics import CELL_PIXELS, MARGIN, Harmonics
-
-_COVERED = 0.25  # the share of a cell that must hold data
 
 
 class HarmonicScene:
@@ -34,7 +32,7 @@ class HarmonicScene:
         cells = TILE + 2 * MARGIN
         top, left = row * TILE - MARGIN, col * TILE - MARGIN
         pixels, valid = self.read(top, left, cells, cells * CELL_PIXELS)
-        valid = cell_means(valid, CELL_PIXELS)[MARGIN:-MARGIN, MARGIN:-MARGIN].ravel() > _COVERED
+        valid = cell_means(valid, CELL_PIXELS)[MARGIN:-MARGIN, MARGIN:-MARGIN].ravel() > COVERED
         return (Harmonics(pixels, self._length), valid) if valid.any() else None
 
     def view_features(self, row: float, col: float, variant: int) -> np.ndarray:
