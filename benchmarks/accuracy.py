@@ -82,11 +82,20 @@ def from_polygons() -> Iterator[list[object]]:
             known = examples.pixels.spectra, ids[examples.classes]
             maps = [each.fit(*known).predict(spectra[:, samples[0].bands]) for each in _plain(seed)]
             maps += [scene.mapped(each, [scene.raster.grid.window])[tested] for each in learners]
-            results.append([100 * np.mean(each == truth) for each in maps])
-        *svms, forest, spectral, ours = np.mean(results, axis=0)
+            results.append([_overall_and_by_class(each, truth) for each in maps])
+        *svms, forest, spectral, ours = np.mean(results, axis=0).tolist()
         means.append([max(svms), forest, spectral, ours])
-        yield [name + "*" * (name in scenes.HELD_OUT), test, *means[-1]]
-    yield ["mean", "", *np.mean(means, axis=0)]
+        yield [name + "*" * (name in scenes.HELD_OUT), test, *map(_pair, means[-1])]
+    yield ["mean", "", *map(_pair, np.mean(means, axis=0))]
+
+
+def _overall_and_by_class(mapped: np.ndarray, truth: np.ndarray) -> list[float]:
+    recalls = [np.mean(mapped[truth == each] == each) for each in np.unique(truth)]
+    return [100 * np.mean(mapped == truth), 100 * np.mean(recalls)]
+
+
+def _pair(scores: list[float]) -> str:
+    return "{:.1f} ({:.0f})".format(*scores)
 
 
 def with_added_features(
@@ -123,7 +132,7 @@ def main() -> None:
         print_table("10 labels a class (* held out)", header, against_plain_learners())
     if "polygons" in parts:
         header = ["Scene", "Test", "SVM", "Random forest", "spectral", "spatial"]
-        print_table("Polygon labels (* held out)", header, from_polygons())
+        print_table("Polygon labels, with mean class recall (* held out)", header, from_polygons())
     for features, names, sizes in (("backbone", _FINE, [10, 40]), ("learned", _COARSE, [5, 10])):
         if features in parts:
             header = ["Scene", *(f"{f}, {n}" for n, f in product(sizes, ("spatial", features)))]

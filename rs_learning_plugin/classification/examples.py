@@ -12,6 +12,8 @@ RADIUS = sum(LINK_STEPS)
 # In points: the average polygon, and a class so small that it would otherwise vanish.
 _POLYGON_WORTH = 2
 _LEAST_CLASS_WORTH = 0.5
+# A polygon this large counts as a point at least. Smaller ones are mostly mixed pixels.
+_POINT_PIXELS = 9
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,10 @@ class Examples:
         if not drawn.any():
             return 1.0, np.ones(len(drawn))
         worth = min(1.0, _POLYGON_WORTH * len(np.unique(fold[drawn])) / drawn.sum())
-        least = _LEAST_CLASS_WORTH / np.bincount(self.classes)[self.classes]
+        least = np.maximum(
+            1 / np.maximum(sizes[fold], _POINT_PIXELS),
+            _LEAST_CLASS_WORTH / np.bincount(self.classes)[self.classes],
+        )
         common = worth**self.polygon_share
         return common, np.where(drawn, np.maximum(worth, least), 1) / common
 

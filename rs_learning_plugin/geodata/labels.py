@@ -43,7 +43,7 @@ class PixelLabels:
     def folds(self) -> np.ndarray:
         """Pixels that are no independent evidence of each other share a number."""
         spread_out = self.shapes.dimensions[self.parts] > 0
-        return np.where(spread_out, -1 - self.shapes.owners[self.parts], self.parts)
+        return np.where(spread_out, -1 - self.parts, self.parts)
 
     def describe_losses(self, examined: np.ndarray, kept: np.ndarray) -> str:
         """One message on all that went unused, once pixels were checked for nodata."""
