@@ -16,13 +16,13 @@ from sklearn.metrics.cluster import contingency_matrix
 
 from rs_learning_plugin.features.learners import LEARNERS
 from rs_learning_plugin.geodata.grid import Grid, Window
-from rs_learning_plugin.geodata.labels import label_pixels
 from rs_learning_plugin.geodata.raster import Raster
 from rs_learning_plugin.geodata.raster_writer import write_raster
 from rs_learning_plugin.geodata.scene_units import Tiles
 from rs_learning_plugin.geodata.vectors import pixel_layer
 from rs_learning_plugin.workflows.classify_scenes import label_units
 from rs_learning_plugin.workflows.learn_features import learn_features
+from rs_learning_plugin.workflows.scene_examples import scene_examples
 from rs_learning_plugin.workflows.scene_model import SceneModel
 from rs_learning_plugin.workflows.scene_sample import SceneSample
 
@@ -72,7 +72,7 @@ class TileSet:
             rows, cols = (np.array(np.divmod(drawn, grid.width // self.side)) + 0.5) * self.side
             records = [{"class": int(each)} for each in self.classes[drawn]]
             points = pixel_layer(grid, rows, cols, records, {"class": int})
-            model, _ = sample.learn(label_pixels(points, "class", grid))
+            model, _ = sample.learn(scene_examples(points, "class", units))
             accuracies.append(100 * np.delete(predicted(model) == self.classes, drawn).mean())
         table = contingency_matrix(self.classes, predicted(sample.cluster(self.classes.max() + 1)))
         matched = table[linear_sum_assignment(table, maximize=True)].sum() / table.sum()
@@ -110,8 +110,8 @@ def by_features(sets: list[TileSet]) -> Iterator[list[object]]:
 
 def by_learner(tiles: TileSet) -> Iterator[list[object]]:
     for method in LEARNERS:
-        models = (learn_features(tiles.raster, method=method, layers=count) for count in (1, 2))
-        yield [method, *(tiles.scores("learned", feature_model=each)[0] for each in models)]
+        model = learn_features(tiles.raster, method=method)
+        yield [method, *tiles.scores("learned", feature_model=model)]
 
 
 def main() -> None:
@@ -120,8 +120,8 @@ def main() -> None:
         header = ["Features", "EuroSAT", "Clustered", "NWPU", "Clustered"]
         print_table("Five examples a class", header, by_features([eurosat(), nwpu()]))
     if "learners" in parts:
-        header = ["Method", "One layer", "Two layers"]
-        print_table("EuroSAT by feature model", header, by_learner(eurosat()))
+        header = ["Method", "EuroSAT", "Clustered"]
+        print_table("By feature model of one layer", header, by_learner(eurosat()))
 
 
 if __name__ == "__main__":

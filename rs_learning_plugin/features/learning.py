@@ -80,8 +80,9 @@ def fit_features(
             patches = _draw_patches(cut, inputs, rng)
             if len(patches) < 2 * count:
                 raise UserError(
-                    f"Layer {number + 1} has only {len(patches)} whole patches to learn {count} "
-                    "features from. Give more imagery, or ask for fewer layers or features."
+                    f"The imagery has only {len(patches)} whole patches for layer {number + 1}, "
+                    f"too few to learn {count} features. Use a larger image or one with fewer "
+                    "gaps of nodata, or learn a feature model with fewer layers or features."
                 )
             stack.append(_fit_layer(cut, patches, method, count, seed, step.part(0.3, 1)))
     return LearnedFeatures(method, knees, tuple(stack))

@@ -26,7 +26,7 @@ class Tiles:
     """Squares of `side` pixels from the top left corner, row by row."""
 
     def __init__(self, grid: Grid, side: int) -> None:
-        self._grid = grid
+        self.grid = grid
         self._side = side
         self._across = math.ceil(grid.width / side)
         self.fields: dict[str, type] = {}
@@ -34,16 +34,19 @@ class Tiles:
         self.geometry = "polygon"
 
     def __len__(self) -> int:
-        return math.ceil(self._grid.height / self._side) * self._across
+        return math.ceil(self.grid.height / self._side) * self._across
 
     def _window(self, number: int) -> Window:
         row, col = divmod(number, self._across)
         tile = Window(row * self._side, col * self._side, self._side, self._side)
-        return tile.intersection(self._grid.window)
+        return tile.intersection(self.grid.window)
 
     def at(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         """The unit that holds each pixel."""
         return rows // self._side * self._across + cols // self._side
+
+    def with_shape(self, wkb: bytes | None) -> int:
+        return -1
 
     def pieces(self, number: int, side: int) -> Iterator[Piece]:
         own = self._window(number)
@@ -63,7 +66,7 @@ class Tiles:
             [top, top + height, top + height, top],
             [left, left, left + width, left + width],
         )
-        xs, ys = self._grid.to_map(rows, cols)
+        xs, ys = self.grid.to_map(rows, cols)
         return Feature(polygon_wkb(xs.tolist(), ys.tolist()))
 
 
@@ -71,7 +74,9 @@ class Polygons:
     """The features of a layer. One that lies off the raster, or is no polygon, has no pieces."""
 
     def __init__(self, grid: Grid, layer: Layer) -> None:
+        self.grid = grid
         self._layer = layer
+        self._by_shape = {each.wkb: n for n, each in enumerate(layer.features) if each.wkb}
         self._shapes = shapes = Shapes(layer, grid)
         self._parts = np.flatnonzero(shapes.dimensions == 2)
         self._starts = np.searchsorted(shapes.owners[self._parts], np.arange(len(self) + 1))
@@ -93,6 +98,10 @@ class Polygons:
             ]
             found[members] = np.append(shapes.owners, -1)[burnt]
         return found
+
+    def with_shape(self, wkb: bytes | None) -> int:
+        """The unit that has just this geometry, or -1."""
+        return self._by_shape.get(wkb or b"", -1)
 
     def pieces(self, number: int, side: int) -> Iterator[Piece]:
         """All of a small polygon, and a random sample of the squares that cover a large one."""

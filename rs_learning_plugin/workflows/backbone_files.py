@@ -83,8 +83,8 @@ class BackboneSource:
                     f"Cannot download the backbone: {error}. Check the connection and the proxy "
                     "(Settings > Options > Network) and run again. To work offline, save "
                     f"{URL} on any computer and copy it into {path.parent}, or into a folder "
-                    "that you give as the backbone folder. Or train a detector by the method "
-                    "'offline', which needs no download."
+                    "that you give as the backbone folder. Or train with other features, or a "
+                    "detector by the method 'offline': those need no download."
                 ) from error
 
 

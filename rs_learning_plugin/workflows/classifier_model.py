@@ -17,7 +17,7 @@ from ..geodata.raster import Raster
 from ..progress import SILENT, Progress
 from .backbone_files import BackboneSource
 from .enrichment import EnrichedRaster, Enrichment
-from .extractors import ready
+from .extractors import BackboneView, ready, tell_backbone_time
 from .image_checks import check_bands, check_pixel_size, check_values
 from .model_file import read_model, write_model
 
@@ -75,6 +75,8 @@ class ClassifierModel:
         if self.enrichment is None or (self.enriched and self.enriched.is_of(raster)):
             return self
         extractor = ready(self.enrichment.extractor, backbone, progress)
+        if isinstance(extractor, BackboneView):
+            tell_backbone_time(raster.grid.window.size / extractor.network.stride**2, progress)
         enrichment = replace(self.enrichment, extractor=extractor)
         return replace(self, enrichment=enrichment, enriched=EnrichedRaster(raster, enrichment))
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from ..errors import UserError
 from ..features.choices import AUTO, FOR_SCENES, TILE_SIZES, check_choice
-from ..geodata.labels import label_pixels
 from ..geodata.legend import MAX_CLASSES, ClassStyle, Legend
 from ..geodata.outputs import PathLike, check_outputs
 from ..geodata.raster import Raster, RasterSource
@@ -20,10 +19,11 @@ from ..limits import check_seed, check_whole
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
-from .extractors import ready
+from .extractors import BackboneView, ready, tell_backbone_time
 from .feature_model import FeatureModel, FeatureSource
+from .scene_examples import scene_examples
 from .scene_model import SceneModel
-from .scene_sample import SceneSample, too_few_classes
+from .scene_sample import SceneSample
 
 MAX_SCENES = 500_000
 
@@ -89,11 +89,9 @@ def classify_scenes(
         share = 0.0
     else:
         units = _units(raster, polygons, tile_size)
-        marked = marks and label_pixels(marks, class_field, raster.grid, styles, seed, progress)
-        if marked and len(np.unique(marked.classes)) < 2:  # known before any slow work
-            everything = np.arange(len(marked.classes))
-            losses = marked.describe_losses(everything[:0], everything)
-            raise too_few_classes(marked.legend.subset(np.unique(marked.classes)), losses)
+        marked = marks and scene_examples(marks, class_field, units, styles, seed, progress)
+        if marked:
+            marked.check(list(marked.classes), [])  # before any slow work
         share = SceneSample.share_of(units)
         step = progress.part(0, share)
         sample = SceneSample(
@@ -135,6 +133,8 @@ def label_units(
     with single_threaded_blas():
         decide(list(known), np.array(list(known.values())))
     rest = [number for number in range(len(units)) if number not in described]
+    if isinstance(model.describer.extractor, BackboneView):
+        tell_backbone_time(len(rest) * model.describer.backbone_cells**2, progress)
     for batch in model.describer.describe(raster, units, rest, progress):
         decide(*batch)
     empty = positions < 0
@@ -158,10 +158,11 @@ def _layer(
     examples: Mapping[int, int],
 ) -> Layer:
     ours = {"class": legend.label_type, "class_name": str, "confidence": float, "example": int}
-    taken, names = {*ours, *map(str.casefold, units.fields)}, {}
+    reserved = {*ours, "fid"}  # a GeoPackage refuses a repeated fid, which merged layers have
+    taken, names = {*reserved, *map(str.casefold, units.fields)}, {}
     for name in units.fields:  # the polygons keep their fields, under another name if need be
         names[name] = name
-        while name.casefold() in ours and names[name].casefold() in taken:
+        while name.casefold() in reserved and names[name].casefold() in taken:
             names[name] = f"in_{names[name]}"
     features = []
     for number in numbers:

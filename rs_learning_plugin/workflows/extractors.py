@@ -14,6 +14,7 @@ from ..features.backbone import DEPTH, Backbone
 from ..features.backbone_map import BackboneMap
 from ..features.dense import Stored
 from ..features.photograph import Photograph, Stretch
+from ..geodata.ground import pixel_metres
 from ..geodata.patches import sample_patches, usable_bands
 from ..geodata.raster import Raster
 from ..geodata.region import Region
@@ -24,23 +25,39 @@ from .feature_model import FeatureModel, FeatureSource
 
 BACKBONE = "dinov2-small"
 _MAX_SHRINK = 4
+_SECONDS_PER_CELL = 0.0007  # on one core of a laptop
 _MULTISPECTRAL_BANDS = 16
 
 
 def colours_of(raster: Raster, band_numbers: Sequence[int] = ()) -> tuple[list[int], Stretch]:
     """The bands, from 0, that make a photograph of a raster, and their stretch."""
     imagery = Imagery(lambda: raster, band_numbers)
-    is_named = raster.bands[imagery.band_numbers[0] - 1].name.casefold() == "red"
-    if len(raster.bands) > _MULTISPECTRAL_BANDS and not (band_numbers or is_named):
-        # The first three of a hyperspectral image are nearly one colour, or noise, or empty.
-        patches = sample_patches(raster, Region(raster.grid), 0, 0, limit=24)
-        usable = usable_bands(raster, patches)
-        spread = [usable[int(share * len(usable))] + 1 for share in (0.6, 0.25, 0.08)]
-        imagery = Imagery(lambda: raster, spread)
+    if not band_numbers:
+        imagery = Imagery(lambda: raster, _live_bands(raster, imagery.band_numbers))
     bands = [number - 1 for number in imagery.band_numbers]
     low, high, gamma = imagery.stretch
     low, high = (np.resize(each, len(bands)).astype(np.float32) for each in (low, high))
     return bands, Stretch(low, high, np.asarray(gamma, np.float32))
+
+
+def _live_bands(raster: Raster, usual: list[int]) -> list[int]:
+    """The usual colour bands, from 1, unless they would make a poor photograph."""
+    patches = sample_patches(raster, Region(raster.grid), 0, 0, limit=24)
+    usable = [band + 1 for band in usable_bands(raster, patches)]
+    is_named = raster.bands[usual[0] - 1].name.casefold() == "red"
+    if len(usable) > _MULTISPECTRAL_BANDS and not (is_named and {*usual} <= {*usable}):
+        # The first three of a hyperspectral image are nearly one colour.
+        return [usable[int(share * len(usable))] for share in (0.6, 0.25, 0.08)]
+    return usual if {*usual} <= {*usable} else usable[: 3 if len(usable) >= 3 else 1]
+
+
+def tell_backbone_time(cells: float, progress: Progress) -> None:
+    minutes = cells * _SECONDS_PER_CELL / progress.threads / 60
+    if minutes >= 2:
+        progress.info(
+            f"The backbone needs about {minutes:.0f} minutes for this image. A model trained "
+            "with other features is several times as quick."
+        )
 
 
 @dataclass(frozen=True)
@@ -85,14 +102,14 @@ def ready(extractor: Extractor, backbone: BackboneSource | None, progress: Progr
     if isinstance(extractor, FeatureModel) or extractor.network.load:
         return extractor
     weights = (backbone or BackboneSource()).weights_file(progress)
-    network = replace(extractor.network, load=partial(_load_backbone, weights.absolute()))
+    network = replace(extractor.network, load=partial(_load_backbone, str(weights.absolute())))
     return replace(extractor, network=network)
 
 
 @lru_cache(maxsize=1)
-def _load_backbone(weights_file: Path, depth: int) -> Backbone:
-    # A cluster's worker may not have the folders of the computer that sent it the job.
-    found = weights_file if weights_file.is_file() else BackboneSource().weights_file()
+def _load_backbone(name: str, depth: int) -> Backbone:
+    # A cluster's worker may not have the folders, or even the kind of path, of the job's sender.
+    found = Path(name) if Path(name).is_file() else BackboneSource().weights_file()
     return Backbone(found, depth)
 
 
@@ -107,6 +124,12 @@ def learned_for(
         return learn_features(raster, layers=layers, seed=seed, progress=progress)
     model = FeatureModel.of(source)
     model.check_image(raster, progress)
+    learnt, given = model.pixel_metres, pixel_metres(raster.grid)
+    if learnt and given and not 0.5 <= given / learnt <= 2:
+        progress.warn(
+            f"The feature model was learnt on {learnt:.3g} m pixels, and {raster.name} has "
+            f"{given:.3g} m pixels. Features learnt at this size may do better."
+        )
     return model
 
 

@@ -43,6 +43,11 @@ class SceneDescriber:
     def piece_size(self) -> int:
         return math.ceil(self.tile_size / math.ceil(self.tile_size / _LARGEST_PIECE))
 
+    @property
+    def backbone_cells(self) -> int:
+        """Along a piece's side, once it is resampled for the backbone."""
+        return int(np.clip(round(self.piece_size / PATCH), *_BACKBONE_CELLS))
+
     def describe(
         self, raster: Raster, units: Units, numbers: Sequence[int], progress: Progress
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -91,7 +96,7 @@ class SceneDescriber:
         return self._through_backbone(self.extractor, block)
 
     def _through_backbone(self, view: BackboneView, block: Block) -> np.ndarray:
-        cells = int(np.clip(round(self.piece_size / PATCH), *_BACKBONE_CELLS))
+        cells = self.backbone_cells
         zoom = cells * PATCH / self.piece_size
         values, valid = resized(*block, [max(round(zoom * side), 1) for side in block.valid.shape])
         whole = replace(view, network=replace(view.network, cells=cells, margin=0))

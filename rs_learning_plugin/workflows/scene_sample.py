@@ -11,7 +11,6 @@ from ..classification.scorers import KernelScorer
 from ..errors import UserError
 from ..features.choices import AUTO
 from ..geodata.ground import pixel_metres
-from ..geodata.labels import PixelLabels
 from ..geodata.legend import ClassStyle, Legend
 from ..geodata.raster import Raster
 from ..geodata.scene_units import Units
@@ -26,13 +25,12 @@ from .band_sample import sample_bands
 from .extractors import BackboneView, Extractor, colours_of, learned_for, ready
 from .feature_model import FeatureSource
 from .scene_describer import SceneDescriber
-from .scene_examples import scene_examples
+from .scene_examples import SceneExamples
 from .scene_model import SceneModel, feature_groups
 
 SAMPLE_SCENES = 1500
 _MAX_EXAMPLES = 1500
 _PHOTOGRAPH_BANDS = 4
-# The backbone takes about 40 ms a scene on one core.
 _MAX_BACKBONE_SCENES = 10_000
 _BAND_WEIGHTS = (0.4, 1.5)  # beside 1 for the patterns: with few bands, and with many
 
@@ -93,17 +91,14 @@ class SceneSample:
         return min(1.0, 1.2 * SAMPLE_SCENES / max(len(units), 1))
 
     def learn(
-        self, labels: PixelLabels, progress: Progress = SILENT
+        self, found: SceneExamples, progress: Progress = SILENT
     ) -> tuple[SceneModel, dict[int, int]]:
         """The model, and for each example its position in the model's legend."""
-        found = scene_examples(labels, self._units)
         numbers, classes = np.array(list(found.classes.items()), int).reshape(-1, 2).T
         drawn = numbers[thin(classes, numbers, _MAX_EXAMPLES, self._seed)].tolist()
         used = self._with_data(drawn, progress.part(1, 1))
-        present = np.unique([found.classes[number] for number in used]).astype(int)
-        losses = found.describe_losses(labels, sorted({*drawn} - {*used}), present)
-        if len(present) < 2:
-            raise too_few_classes(labels.legend.subset(present), losses)
+        losses = found.check(used, sorted({*drawn} - {*used}))
+        present = np.unique([found.classes[number] for number in used])
         if losses:
             progress.warn(losses)
         position_of = {old: new for new, old in enumerate(present.tolist())}
@@ -113,7 +108,7 @@ class SceneSample:
         with single_threaded_blas():
             scorer = learn_classes(self._points(scenes), known)
         progress.info(f"Trained on {len(used)} examples of {len(present)} classes.")
-        return self._model(scorer, labels.legend.subset(present)), examples
+        return self._model(scorer, found.legend.subset(present)), examples
 
     def cluster(self, count: int) -> SceneModel:
         with single_threaded_blas():
@@ -151,16 +146,11 @@ class SceneSample:
         return self._embedding.place(np.hstack(groups))
 
 
-def too_few_classes(legend: Legend, losses: str) -> UserError:
-    found = f"only the class '{legend[0].name}'" if len(legend) else "none"
-    start = f"Training needs examples of at least two classes, and found {found}. {losses}"
-    return UserError(f"{start.strip()} Leave the labels out to cluster the scenes.")
-
-
 def _choose(
     raster: Raster, units: Units, backbone: BackboneSource | None, progress: Progress
 ) -> str:
-    if not 3 <= len(raster.bands) <= _PHOTOGRAPH_BANDS:
+    is_measured = any("Float" in band.data_type for band in raster.bands)  # such as radar
+    if is_measured or not 3 <= len(raster.bands) <= _PHOTOGRAPH_BANDS:
         reason = "the backbone is made for colour photographs"
     elif not (backbone or BackboneSource()).is_at_hand:
         reason = "the backbone is not on this computer; choosing it fetches 88 MB, and is better"

@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+import struct
 
 import numpy as np
 import pytest
@@ -10,12 +11,13 @@ from hypothesis import strategies as st
 from rs_learning.rs_learning_plugin.geodata.grid import Window
 from rs_learning.rs_learning_plugin.geodata.labels import label_pixels
 from rs_learning.rs_learning_plugin.geodata.raster import Raster
-from rs_learning.rs_learning_plugin.geodata.vectors import Layer, read_layer
+from rs_learning.rs_learning_plugin.geodata.vectors import Feature, Layer, read_layer
 from rs_learning.rs_learning_plugin.progress import SILENT
 from rs_learning.rs_learning_plugin.workflows.apply_classifier import apply_classifier
 from rs_learning.rs_learning_plugin.workflows.classify import classify
 from rs_learning.rs_learning_plugin.workflows.enrichment import EnrichedRaster
-from synthetic import box, make_scene, read, save
+from rs_learning.rs_learning_plugin.workflows.extractors import colours_of
+from synthetic import SPECTRA, box, make_scene, read, save
 from textures import TILE, examples, make_textures
 
 FINE = (500_000.0, 0.5, 0.0, 5_000_000.0, 0.0, -0.5)
@@ -119,3 +121,26 @@ def test_the_backbone_sees_live_bands_of_a_hyperspectral_image(backbone, tmp_pat
     learner = classify(image, examples(image, classes), "class", tmp_path / "map.tif", **options)
     assert learner.model().enrichment.extractor.bands == [18, 9, 4]
     assert accuracy(tmp_path / "map.tif", classes) > 0.7
+
+
+def test_the_backbone_does_without_a_dead_colour_band(woven, tmp_path):
+    values = np.vstack([np.full_like(woven.values[:1], np.nan), woven.values])
+    assert colours_of(Raster(save(tmp_path / "in.tif", values)))[0] == [1, 2, 3]
+
+
+def test_a_small_polygon_corrects_large_ones_also_as_a_part_of_one(tmp_path):
+    values = np.broadcast_to(SPECTRA[0, :, None, None], (4, 120, 160)).astype(np.float32)
+    values[:, :, 80:] = SPECTRA[1, :, None, None]
+    values[:, 90:, 80:] = (0.65 * SPECTRA[0] + 0.35 * SPECTRA[1])[:, None, None]
+    values += 1000 + 30 * np.random.RandomState(0).randn(*values.shape)
+    grid = Raster(save(tmp_path / "in.tif", values)).grid
+    shapes = [(5, 5, 85, 70, 1), (5, 85, 85, 155, 2), (100, 110, 103, 113, 2)]
+    first, *parts = (box(grid, *each) for each in shapes)
+    dissolved = Feature(struct.pack("<BII", 1, 6, 2) + parts[0].wkb + parts[1].wkb, {"class": 2})
+    maps = []
+    for features in ([first, *parts], [first, dissolved]):
+        classify(
+            tmp_path / "in.tif", Layer(features, {"class": int}), "class", tmp_path / "map.tif"
+        )
+        maps.append(read(tmp_path / "map.tif"))
+    assert np.array_equal(*maps) and np.mean(maps[0][90:, 80:] == 2) > 0.9

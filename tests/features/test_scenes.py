@@ -12,7 +12,9 @@ from qgis.core import (
     QgsVectorLayer,
 )
 from rs_learning.rs_learning_plugin.errors import UserError
+from rs_learning.rs_learning_plugin.geodata.grid import Grid
 from rs_learning.rs_learning_plugin.geodata.raster import Raster
+from rs_learning.rs_learning_plugin.geodata.scene_units import Tiles
 from rs_learning.rs_learning_plugin.geodata.shapes import Shapes
 from rs_learning.rs_learning_plugin.geodata.vectors import Feature, Layer, write_layer
 from rs_learning.rs_learning_plugin.progress import SILENT
@@ -21,6 +23,7 @@ from rs_learning.rs_learning_plugin.scenes.learning import learn_classes
 from rs_learning.rs_learning_plugin.scenes.topics import fit_topics, topic_shares
 from rs_learning.rs_learning_plugin.workflows import scene_sample
 from rs_learning.rs_learning_plugin.workflows.classify_scenes import classify_scenes
+from rs_learning.rs_learning_plugin.workflows.scene_examples import scene_examples
 from sklearn.metrics import adjusted_rand_score
 from synthetic import box, points, save
 from textures import NAMES, TILE, examples, make_textures
@@ -130,11 +133,34 @@ def test_label_polygons_mark_the_tiles_that_hold_most_of_them(woven, scenes, hea
     assert "labels disagree: 1" in heard.text()
 
 
+def test_a_large_label_polygon_marks_the_tiles_that_it_covers():
+    grid = Grid(1100, 1100)
+    labels = Layer([box(grid, 0, 512, 512, 1034, 1)], {"class": int})
+    marked = scene_examples(labels, "class", Tiles(grid, 64)).classes
+    assert set(marked) == {18 * row + col for row in range(8) for col in range(8, 16)}
+
+
+def test_a_labelled_polygon_marks_itself_however_small_or_overlaid(woven, scenes, heard):
+    grid = Raster(woven.image).grid
+    shapes = [
+        (0, 0, 32, 32, None),
+        (3.1, 3.1, 3.2, 3.2, 1),
+        (64, 64, 96, 96, 2),
+        (64, 64, 90, 96, 3),
+    ]
+    features = [box(grid, *each) for each in shapes]
+    merged = [Feature(each.wkb, {**each.attributes, "fid": 1}) for each in features]
+    parcels = Layer(merged, {"class": int, "fid": int})
+    layer = scenes(parcels, regions=parcels)
+    assert layer.values("example") == [0, 1, 1, 1] and layer.values("class")[1:] == [1, 2, 3]
+    assert "not used" not in heard.text() and "fid" not in layer.fields
+
+
 def test_what_cannot_work_is_refused_with_its_cause(woven, scenes, tmp_path):
     with pytest.raises(UserError, match="only the class '1'"):
         scenes(points(woven.image, [5, 70], [5, 70], [1, 1]))
     with pytest.raises(UserError, match="Use smaller tiles"):
-        scenes(tile_size=512)
+        scenes(None, tile_size=512)
     scenes(model_file=tmp_path / "m.rslm")
     with pytest.raises(UserError, match="brings its own classes"):
         scenes(model=tmp_path / "m.rslm")
