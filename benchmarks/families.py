@@ -14,9 +14,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from multiprocessing import get_context
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -28,7 +30,7 @@ from rs_learning_plugin.detection.ground import load_tiles
 from rs_learning_plugin.detection.methods import BACKBONE, COUNTS, METHODS, PRESENT
 from rs_learning_plugin.detection.scene import cell_size, tile_counts
 from rs_learning_plugin.geodata.raster import Raster
-from rs_learning_plugin.progress import SILENT
+from rs_learning_plugin.progress import SILENT, Progress
 from rs_learning_plugin.workflows.assess_detections import assess_detections
 from rs_learning_plugin.workflows.backbone_files import BackboneSource
 from rs_learning_plugin.workflows.detect_objects import detect_objects
@@ -42,6 +44,7 @@ from .detection import LEAST_SCORE
 from .detection_sets import AIRPLANES, CARS, VEHICLES, DetectionSet
 
 TIMED_IMAGES = 3
+UNTRAINED = "untrained"  # random weights: what the shared parts find by themselves
 
 
 class Row(NamedTuple):
@@ -63,6 +66,7 @@ def labels_for(name: str) -> str:
 
 TABLE = [Row("default", "yes/no"), *(Row(name, labels_for(name)) for name in METHODS)]
 ABLATIONS = [
+    Row("oicr", "yes/no", UNTRAINED),
     Row("count-ranking", "yes/no", "no counts", {"needs": ()}),
     Row("hdnn", "points", "one filter size", {"options": {"hybrid": False}}),
     Row("dbn", "points", "no pretraining", {"options": {"pretrained": False}}),
@@ -97,16 +101,21 @@ class Remembering(Detector):
 
 
 def precisions(data: DetectionSet, model: DetectorModel) -> list[float]:
-    """AP at IoU 0.5 and 0.25, for the fitted boxes and then for the method's own."""
+    """AP at IoU 0.5 and 0.25, for the fitted boxes and then for the method's own.
+
+    Then the precision and recall of the fitted boxes at the default score and IoU 0.5.
+    """
     parts = [part._replace(detector=Remembering(**vars(part.detector))) for part in model.parts]
-    results = []
+    results: list[DetectionAccuracy] = []
     for is_fitted in (True, False):
         own = [p._replace(detector=replace(p.detector, is_fitted=is_fitted)) for p in parts]
         variant = replace(model, parts=tuple(own))
-        found = [
-            detect_objects(data.path(image), variant, min_score=LEAST_SCORE, box_shape="upright")
-            for image in data.test
-        ]
+        options = {
+            "min_score": LEAST_SCORE,
+            "box_shape": "upright",
+            "progress": Progress(threads=1),
+        }
+        found = [detect_objects(data.path(image), variant, **options) for image in data.test]
         for least in (0.5, 0.25):
             scored = [
                 assess_detections(each.boxes, data.reference(image), min_iou=least).overall
@@ -118,8 +127,13 @@ def precisions(data: DetectionSet, model: DetectorModel) -> list[float]:
                 sum(each.references for each in scored),
                 DEFAULT_MIN_SCORE,
             )
-            results.append(100 * (pooled.average_precision or 0.0))
-    return results
+            results.append(pooled)
+    shares = [
+        *(each.average_precision for each in results),
+        results[0].precision,
+        results[0].recall,
+    ]
+    return [100 * (share or 0.0) for share in shares]
 
 
 @cache
@@ -135,7 +149,9 @@ def cache_in(folder: str) -> Iterator[None]:
 
 
 def train(data: DetectionSet, row: Row) -> DetectorModel:
-    with patch.dict(METHODS, {row.method: METHODS[row.method]._replace(**row.changes)}):
+    method = METHODS[row.method]._replace(**row.changes)
+    idle = patch.object(method.learner, "fit") if row.note == UNTRAINED else nullcontext()
+    with patch.dict(METHODS, {row.method: method}), idle:
         labels = data.labels(row.labels)
         return train_detector(
             **labels,
@@ -164,7 +180,7 @@ def backbone_seconds(data: DetectionSet) -> float:
 
 def timed_rows(data: DetectionSet, rows: list[Row]) -> Iterator[list[object]]:
     few = data.test[:: len(data.test) // TIMED_IMAGES][:TIMED_IMAGES]
-    shared = 0.0
+    shared, models, timings = 0.0, [], []
     with tempfile.TemporaryDirectory() as folder:
         for row in rows:
             uses_backbone = METHODS[row.method].features[0] == BACKBONE
@@ -179,7 +195,13 @@ def timed_rows(data: DetectionSet, rows: list[Row]) -> Iterator[list[object]]:
                 for image in few:
                     detect_objects(data.path(image), model, backbone=backbone())
                 speed = megapixels(data, few) / (time.perf_counter() - start)
-            yield [*row.titles, *precisions(data, model), round(training), f"{speed:.2f}"]
+            models.append(model)
+            timings.append([round(training), f"{speed:.2f}"])
+            print(*row.titles, *timings[-1], file=sys.stderr)
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        accuracies = pool.map(partial(precisions, data), models)
+        for row, accuracy, timing in zip(rows, accuracies, timings):
+            yield [*row.titles, *accuracy, *timing]
     if shared:
         print(f"\nThe backbone took {shared:.0f} s of each training time that includes it.")
 
@@ -189,7 +211,7 @@ def main() -> None:
         words = sys.argv[1:]
         return [row for row in rows if all(w in f"{title} {': '.join(row.titles)}" for w in words)]
 
-    header = ["Method", "Labels", "AP50", "AP25", "Own AP50", "Own AP25"]
+    header = ["Method", "Labels", "AP50", "AP25", "Own AP50", "Own AP25", "Precision", "Recall"]
     for data in (AIRPLANES, VEHICLES):
         if rows := chosen(f"table {data.title}", TABLE):
             title = f"{data.title}, trained on {megapixels(data, data.train):.0f} megapixels"

@@ -12,6 +12,7 @@ from .selection import object_chances, read_labels
 from .shape import Shape, Surroundings
 
 _MAX_FITTED = 128
+_ENOUGH_OBJECTS = 48
 _NEW_GROUND = 0.2  # how much lower objects score away from the training ground
 # Outside these, the number of objects was misjudged or the ground held nothing to confuse.
 _LOWEST, _HIGHEST = -2.8, -0.9
@@ -21,14 +22,29 @@ _USUAL, _ENOUGH_TILES = -2.1, 48
 _OBJECT_ODDS, _CLUTTER_ODDS = 1.0, -3.0
 
 
+def sure_objects(ground: Ground, peaks: Peaks) -> np.ndarray:
+    """Which peaks the labels vouch for.
+
+    A few large bags vouch only for their very best, so then also the peaks in them that outscore
+    every one on empty ground.
+    """
+    reading = read_labels(ground, peaks)
+    if reading.vouched.sum() >= _ENOUGH_OBJECTS or not reading.ruled_out.any():
+        return reading.vouched
+    above = np.flatnonzero(
+        ground.in_open_bag[peaks.cells] & (peaks.scores > peaks.scores[reading.ruled_out].max())
+    )
+    return reading.vouched | np.isin(np.arange(len(peaks.scores)), above[:_ENOUGH_OBJECTS])
+
+
 def odds_scale(ground: Ground, peaks: Peaks) -> tuple[float, float]:
     """The slope and intercept that turn any method's scores into such log-odds as are used here.
 
-    They match the median object that the labels vouch for, and the level at which the labels
-    rule out as many peaks as they vouch for.
+    They match the median object that the labels point to, and the level at which they rule out
+    as many peaks as there are such objects.
     """
     reading = read_labels(ground, peaks)
-    objects, clutter = peaks.scores[reading.vouched], peaks.scores[reading.ruled_out]
+    objects, clutter = peaks.scores[sure_objects(ground, peaks)], peaks.scores[reading.ruled_out]
     if len(objects) == 0:
         return 1.0, 0.0
     high = np.median(objects)

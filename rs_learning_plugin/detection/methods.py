@@ -20,7 +20,6 @@ AUTO = "auto"
 BACKBONE, HOG, SIFT, LEARNED, PIXELS = "backbone", "hog", "sift", "learned", "pixels"
 FEATURE_CHOICES = (AUTO, BACKBONE, HOG, SIFT)  # learned features are chosen by their model
 
-POINTS = "points on objects"
 PRESENT = "regions or images that hold objects"
 ABSENT = "regions or images that hold none"
 COUNTS = "regions or images with counts above zero"
@@ -43,7 +42,6 @@ class Method(NamedTuple):
     def lacks(self, evidence: Evidence) -> list[str]:
         """The kinds of label that it needs and that are not in `evidence`."""
         given = {
-            POINTS: len(evidence.points),
             PRESENT: len(evidence.positive_bags),
             ABSENT: any(bag.count == 0 for bag in evidence.bags),
             COUNTS: any(bag.count for bag in evidence.bags),

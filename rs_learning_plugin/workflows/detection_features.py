@@ -18,7 +18,6 @@ from ..features.backbone import WIDTH
 from ..features.dense import DenseFeatures, Stored, prefixed, under
 from ..features.hog import Hog
 from ..features.sift import SiftWords
-from ..geodata.outputs import PathLike
 from ..progress import Progress
 from .backbone_files import BackboneSource
 from .detection_imagery import Imagery
@@ -27,6 +26,7 @@ from .feature_cache import FeatureCache
 from .feature_model import FeatureModel
 
 _STRIDE = 4
+_MANY_BANDS = 16
 _WORDS, _WORD_TILES = 96, 48
 # The names in model files. Give a kind a new one if its values change.
 _STORED_NAMES = {
@@ -96,9 +96,20 @@ def chosen_kind(method: str, features: str, has_model: bool) -> str:
     return kind
 
 
+def colour_bands(model: FeatureModel) -> tuple[int, ...]:
+    """Band numbers for boxes to be fitted in; none where the usual choice serves.
+
+    The first bands of a cube are its noisiest, and some bands may hold no data at all.
+    """
+    if len(model.bands) == len(model.band_names) < _MANY_BANDS:
+        return ()
+    shares = (0.75, 0.5, 0.25) if len(model.bands) >= 3 else (0,)
+    return tuple(model.bands[int(share * len(model.bands))] + 1 for share in shares)
+
+
 def prepare_features(
     kind: str,
-    model: FeatureModel | PathLike | None,
+    model: FeatureModel | None,
     images: Sequence[Imagery],
     length: float,
     seed: int,
@@ -106,7 +117,7 @@ def prepare_features(
 ) -> DetectorFeatures:
     """Visual words are learned from the images, at the scale for objects of about `length`."""
     if model is not None:
-        return DetectorFeatures(kind, model=FeatureModel.of(model))
+        return DetectorFeatures(kind, model=model)
     if kind != methods.SIFT:
         return DetectorFeatures(kind)
     scenes = [RasterScene(image, cell_size(length)) for image in images]

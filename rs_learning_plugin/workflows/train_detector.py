@@ -25,7 +25,7 @@ from ..limits import check_seed
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
-from .detection_features import SceneSet, chosen_kind, prepare_features
+from .detection_features import SceneSet, chosen_kind, colour_bands, prepare_features
 from .detection_imagery import Imagery
 from .detector_model import DetectorModel, Part
 from .feature_model import FeatureModel
@@ -72,10 +72,12 @@ def train_detector(
     recipe = _recipe(method, proposals)
     kind = chosen_kind(method, features, feature_model is not None)
     table = read_image_table(image_labels, progress) if image_labels else []
+    learned = None if feature_model is None else FeatureModel.of(feature_model)
+    bands = bands or (colour_bands(learned) if learned else ())
     images, numbers = _open_images(rasters, [row.path for row in table], bands)
     labels = WeakLabels(images, Fields(class_field, presence_field, count_field, image_field))
     inputs = [image_labels, *(name for image in images for name in image.files)]
-    inputs += [] if isinstance(feature_model, FeatureModel) else [feature_model]
+    inputs.append(FeatureModel.file_of(feature_model))
     for source, add in (
         (points, labels.add_points),
         (regions, labels.add_regions),
@@ -105,7 +107,7 @@ def train_detector(
     if first.band_count > 3:
         progress.info(f"Bands {first.band_numbers} of {first.name} serve as red, green and blue.")
     rough = given or USUAL_PIXELS * first.pixel_side
-    described_by = prepare_features(kind, feature_model, images, rough, seed, progress)
+    described_by = prepare_features(kind, learned, images, rough, seed, progress)
     scene_set = SceneSet(images, backbone, progress, described_by)
     parts = []
     with single_threaded_blas():

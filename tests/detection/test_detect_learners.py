@@ -21,6 +21,7 @@ from rs_learning.rs_learning_plugin.progress import SILENT
 from scipy.special import expit
 
 FEATURES, LENGTH = 12, 4.0
+BOTH_TDL = (svms.TsiTdl, svms.BootstrappedTsiTdl)
 SPOTS = np.array([[3.5, 3.5], [11.5, 4.5], [7.5, 11.5]])
 
 
@@ -43,7 +44,7 @@ class World:
         for tile, count in enumerate(counts):
             for spot in SPOTS[:count]:
                 self.truth += blob(cells, tile, spot)
-            values[:, :2] += 4 * blob(cells, tile, [13.5, 13.5])[:, None] * (tile % 2)
+            values[:, :2] += 6 * blob(cells, tile, [13.5, 13.5])[:, None] * (tile % 2)
         values[:, 0] += 6 * self.truth
         self.field = Field([], cells, values.astype("f4"), LENGTH)
         members, squares = np.arange(len(cells)).reshape(-1, 256), self.field.squares(LENGTH)
@@ -88,7 +89,7 @@ def test_summed_area_tables_give_the_means_inside_and_around_a_box():
         lambda x: two_streams.two_stream_loss(x[:, :2], True),
         lambda x: two_streams.two_stream_loss(x[:, :2], False),
         lambda x: activation.attention_loss(x[:, :2], True),
-        lambda x: activation.siamese_loss(x, np.arange(6) < 3),
+        lambda x: activation.pair_loss(x, np.arange(6) < 3),
         lambda x: ranking.ranking_loss(x[:, 0], np.array([1, 4]), np.array([0, 2, 5])),
         lambda x: density.weighted_bag_loss(x[:, 0], np.arange(6.0), False),
         lambda x: density.poisson_loss(x[:, 0], np.linspace(0, 1, 6), np.arange(6.0)),
@@ -101,12 +102,13 @@ def test_the_losses_slopes_match_finite_differences(loss):
 
 
 def test_tsi_starts_from_what_is_farthest_from_the_negatives_and_tdl_stops_by_itself(world):
-    # A decoy stands out as much as an object does, but the negative bags have decoys too.
+    # A decoy stands out more than an object does, but the negative bags have decoys too.
     start = svms.farthest_from_negatives(world.bags, np.random.default_rng(0), SILENT)
     assert world.truth[start].min() > 0.4
     rates = world.fit(svms.TsiTdl).false_rates_
     assert (np.diff(rates) < 0).all()
-    assert 1 <= len(rates) < 12
+    assert 1 <= len(rates) < 11
+    assert not np.allclose(*(world.fit(each).parameters[0] for each in BOTH_TDL), rtol=0.01)
 
 
 def test_tdl_chooses_its_positives_again(world, monkeypatch):
@@ -169,6 +171,8 @@ def test_oicr_teaches_each_head_by_the_last_ones_top_proposals(world, monkeypatc
     assert not np.array_equal(second, third)
     found = expit(locator.judge(world.bags.features)[:, 0])
     assert found[world.truth > 0.99].min() > 0.5 > found[world.truth < 0.01].max()
+    heads = locator.network(world.bags.features)[:, 2:]
+    assert found == pytest.approx(expit(heads.mean(axis=1)))
 
 
 def test_the_density_map_counts_and_reweights_the_instances(monkeypatch):
@@ -228,19 +232,30 @@ def test_the_three_thresholds_cut_a_map_differently():
     assert np.ptp(thresholds.adaptive(two_levels)) > 0
 
 
-def test_siamese_cam_draws_like_bags_together_and_votes_over_scales(world):
+def test_siamese_cam_learns_its_map_from_pairs_too(world, monkeypatch):
     locator = world.fit(activation.SiameseCam)
-    embedded = locator.outputs(world.field).reshape(18, 256, -1).mean(axis=1)[:, 1:]
+    embedded = locator.embed(locator.words(world.field.values)).reshape(18, 256, -1).mean(axis=1)
     distances = np.linalg.norm(embedded[:, None] - embedded, axis=2)
-    assert distances[:9, 9:].mean() == pytest.approx(1, abs=0.3)  # the contrastive margin
-    assert distances[9:, 9:].mean() < 0.25
+    assert distances[9:, 9:].mean() < 0.3 * distances[:9, 9:].mean()
+    monkeypatch.setattr(activation, "pair_loss", lambda embedded, _: (0, 0 * embedded))
+    maps = [each.outputs(world.field)[:, 0] for each in (locator, world.fit(activation.SiameseCam))]
+    assert np.corrcoef(maps)[0, 1] < 0.97
 
+
+def test_scenes_of_several_sizes_vote(world, monkeypatch):
+    locator = activation.SiameseCam(FEATURES, None, np.random.default_rng(0))
     # A lone cell is outvoted by the scenes around it, though it is higher than the object.
     of_class = np.full((18, 16, 16), -3, "f4")
     of_class[0, 3, 3], of_class[0, 8:13, 8:13] = 8, 4
     locator.outputs = lambda _: of_class.reshape(-1, 1)
     voted = locator.activation(world.field).reshape(of_class.shape)
     assert voted[0, 10, 10] > 2 * voted[0, 3, 3] > 0
+    singly = []
+    for side in (3, 5, 7):
+        monkeypatch.setattr(activation, "_SCENE_SIDES", (side,))
+        singly.append(locator.activation(world.field).reshape(of_class.shape)[0, 10, 10])
+    assert voted[0, 10, 10] == pytest.approx(np.mean(singly), rel=1e-4)
+    assert np.diff(singly).max() < -0.1
 
 
 def test_attention_pools_the_objects_and_gates_the_map(world):
@@ -256,11 +271,14 @@ def test_attention_pools_the_objects_and_gates_the_map(world):
 
 def test_the_anomaly_model_knows_only_the_negative_bags(world):
     features = world.bags.features.copy()
-    features[:, :9] *= 5
+    features[:, :10] *= 5
     features[:, 11] += 3 * world.truth
     bags = replace(world.bags, instances=world.bags.instances._replace(features=features))
     locator = world.fit(Anomaly, bags)
     assert world.truth[bags.best_of_each(locator.judge(features)[:, 0])].min() > 0.4
+    # However far it goes along the ground's own main axes, a box is explained.
+    moved = features[-50:] + 30 * np.linalg.eigh(np.cov(features[bags.negatives].T))[1][:, -1]
+    assert locator.judge(moved) == pytest.approx(locator.judge(features[-50:]), abs=1e-2)
     features[: 9 * 256] = 0
     for before, after in zip(locator.parameters, world.fit(Anomaly, bags).parameters):
         assert np.array_equal(before, after)

@@ -10,7 +10,7 @@ import pytest
 from car_park import TRANSFORM
 from rs_learning.rs_learning_plugin.detection import scanning
 from rs_learning.rs_learning_plugin.detection.learners import density, ranking, two_streams
-from rs_learning.rs_learning_plugin.detection.methods import BACKBONE, METHODS, POINTS
+from rs_learning.rs_learning_plugin.detection.methods import BACKBONE, METHODS
 from rs_learning.rs_learning_plugin.detection.proposals import GENERATORS
 from rs_learning.rs_learning_plugin.errors import UserError
 from rs_learning.rs_learning_plugin.progress import Progress
@@ -21,6 +21,9 @@ from rs_learning.rs_learning_plugin.workflows.learn_features import learn_featur
 from rs_learning.rs_learning_plugin.workflows.suggest_regions import suggest_regions
 from rs_learning.rs_learning_plugin.workflows.train_detector import train_detector
 from synthetic import save
+
+# Random weights reach about 0.7 on these cars, by the boxes' contrast and the fitted shape.
+LEAST_AP = {"anomaly": 0.6}
 
 
 @pytest.fixture
@@ -46,7 +49,7 @@ def test_a_method_finds_cars_and_gives_the_same_from_its_file_in_any_blocks(
         monkeypatch.setattr(module, "_STEPS", steps)
     model = from_counts(park, tmp_path / "model.rslm", method=name)
     found = detect_objects(other_park.path, pickle.loads(pickle.dumps(model)), min_score=0.3)
-    assert other_park.assess(found, min_iou=0.25).average_precision > 0.6
+    assert other_park.assess(found, min_iou=0.25).average_precision > LEAST_AP.get(name, 0.8)
     monkeypatch.setattr(scanning, "BLOCK_TILES", 3)
     again = detect_objects(
         other_park.path, tmp_path / "model.rslm", min_score=0.3, progress=Progress(threads=1)
@@ -58,12 +61,8 @@ def test_a_method_finds_cars_and_gives_the_same_from_its_file_in_any_blocks(
 
 @pytest.mark.parametrize("name", [name for name in METHODS if METHODS[name].needs])
 def test_a_method_says_which_labels_it_needs(name, park, offline):
-    needs = METHODS[name].needs
-    labels = {"regions": park.tiles(), "count_field": "n"}
-    with pytest.raises(UserError, match=f"'{name}' needs {needs[0]}"):
-        train_detector(
-            park.path, method=name, **(labels if POINTS in needs else {"points": park.clicks()})
-        )
+    with pytest.raises(UserError, match=f"'{name}' needs {METHODS[name].needs[0]}"):
+        train_detector(park.path, method=name, points=park.clicks())
 
 
 @pytest.mark.parametrize(
@@ -83,7 +82,8 @@ def test_choices_that_do_not_go_together_are_refused(options, message, park, off
 
 
 @pytest.mark.parametrize("proposals", list(GENERATORS)[1:])
-def test_other_proposals_are_stored_and_used(proposals, park, other_park, tmp_path):
+def test_other_proposals_are_stored_and_used(proposals, park, other_park, tmp_path, monkeypatch):
+    monkeypatch.delattr(GENERATORS["windows"].propose.__module__ + ".propose")
     from_counts(park, tmp_path / "model.rslm", method="mi-svm-bag", proposals=proposals)
     found = detect_objects(other_park.path, tmp_path / "model.rslm")
     assert other_park.assess(found, min_iou=0.25).average_precision > 0.6
@@ -108,12 +108,13 @@ def test_learned_features_see_every_band_and_travel_in_the_model(
     park, other_park, tmp_path, offline
 ):
     def with_marked_cars(scene, name):
-        """Every other car differs from the rest, but only in the fifth band."""
+        """Every other car differs from the rest, but only in the last band. The first is dead."""
         mark = np.random.default_rng(0).normal(60, 4, (2, *scene.pixels.shape[1:]))
         rows, cols = np.indices(mark.shape[1:])
         for row, col in scene.cars[:18:2, :2]:
             mark[1, np.hypot(rows - row, cols - col) < 12] += 120
-        return save(tmp_path / name, np.vstack([scene.pixels, mark.astype("u1")]), TRANSFORM)
+        bands = np.vstack([np.full_like(mark[:1], np.nan), scene.pixels, mark])
+        return save(tmp_path / name, bands.astype("f4"), TRANSFORM)
 
     first, second = with_marked_cars(park, "a.tif"), with_marked_cars(other_park, "b.tif")
     learn_features(first, tmp_path / "features.rslm", count=32)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 from scipy import ndimage
 from scipy.special import expit, softmax
@@ -11,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from ...networks.layers import Dense, Layer, Sequential, Tanh
 from ...networks.losses import Loss, binary_cross_entropy
-from ...networks.training import gradients_of, train
+from ...networks.training import train
 from ...progress import Progress
 from ..scene import TILE
 from .bags import Bags, each_bag, train_on_bags
@@ -74,28 +72,29 @@ class AdaptiveCam(Cam):
 
 
 class SiameseCam(Cam):
-    """One shared layer feeds the class map, output 0, and an embedding that compares bags."""
+    """The class map is read from an embedding in which bags that share the class lie together."""
 
     def build(self, features: int, rng: np.random.Generator) -> Layer:
         self.words = Words(features)
-        self.heads = Sequential(
-            Dense.untrained(Words.COUNT, _UNITS, rng, 0.1),
-            Dense.untrained(_UNITS, 1 + _EMBEDDING, rng),
-        )
-        return Sequential(self.words, self.heads)
+        self.embed = Dense.untrained(Words.COUNT, _EMBEDDING, rng, 0.1)
+        self.classify = Dense.untrained(_EMBEDDING, 1, rng)
+        return Sequential(self.words, self.embed, self.classify)
 
     def fit(self, bags: Bags, rng: np.random.Generator, progress: Progress) -> None:
-        # The heads are linear, so their mean over a bag is their value for its mean.
+        # Both layers are linear, so their mean over a bag is their value for its mean.
         means = self.words.fit(bags, rng, progress.part(0, 0.5))
-        positive = len(bags.positive)
-        loss = partial(siamese_loss, labels=np.arange(2 * _PAIRED) < _PAIRED)
+        positive, labels = len(bags.positive), np.arange(2 * _PAIRED) < _PAIRED
 
         def gradients(_: int) -> list[np.ndarray]:
             rows = rng.integers([[0], [positive]], [[positive], [len(means)]], (2, _PAIRED))
             noise = rng.standard_normal((rows.size, Words.COUNT), np.float32)
-            return gradients_of(self.heads, means[rows.ravel()] + _NOISE * noise, loss)
+            embedded, to_embed = self.embed.forward(means[rows.ravel()] + _NOISE * noise)
+            logits, to_classify = self.classify.forward(embedded)
+            slope, own = to_classify(binary_cross_entropy(logits, labels[:, None])[1], True)
+            return to_embed(pair_loss(embedded, labels)[1] + slope, False)[1] + own
 
-        train(self.heads.parameters, gradients, _STEPS, 0.005, 0.5, progress=progress.part(0.5, 1))
+        parameters = self.embed.parameters + self.classify.parameters
+        train(parameters, gradients, _STEPS, 0.01, 0.5, progress=progress.part(0.5, 1))
 
     def activation(self, field: Field) -> np.ndarray:
         return votes(field, self.outputs(field)[:, 0])
@@ -120,14 +119,13 @@ class AttentionCam(Cam):
         return np.maximum(of_class, 0) * expit(attention)
 
 
-def siamese_loss(means: np.ndarray, labels: np.ndarray) -> Loss:
-    """Cross-entropy on each bag's class, and a contrastive loss on whether two bags share it."""
-    value, of_class = binary_cross_entropy(means[:, 0], labels)
-    gaps = means[:, None, 1:] - means[:, 1:]
+def pair_loss(embedded: np.ndarray, labels: np.ndarray) -> Loss:
+    """Contrastive: bags that share a class should coincide, and others lie a margin apart."""
+    gaps = embedded[:, None] - embedded
     distances = np.sqrt((gaps**2).sum(axis=2) + 1e-9)
     errors = np.where(labels[:, None] == labels, distances, np.minimum(distances - _MARGIN, 0))
     of_pairs = 4 * ((errors / distances)[..., None] * gaps).sum(axis=1) / errors.size
-    return value + float((errors**2).mean()), np.column_stack([of_class, of_pairs])
+    return float((errors**2).mean()), of_pairs
 
 
 def attention_loss(outputs: np.ndarray, is_positive: bool) -> Loss:

@@ -61,8 +61,8 @@ class Bags:
         if not (positive and negative):
             raise UserError(
                 f"The regions that hold {'none' if positive else 'objects'} give the method "
-                "nothing to choose among. Check that they lie on data, and the object size; "
-                "or choose other proposals."
+                "nothing to choose among. Draw more or larger ones, on data; or choose other "
+                "proposals."
             )
         labelled = ground.known_empty | ground.in_positive_bag
         labelled[instances.cells[clicked]] = True
@@ -150,7 +150,10 @@ def some_of(members: np.ndarray, most: int, rng: np.random.Generator) -> np.ndar
 
 
 def _thinned(group: Group, rng: np.random.Generator) -> Group:
-    return group._replace(members=some_of(group.members, _LARGEST_BAG, rng))
+    if len(group.members) <= _LARGEST_BAG:
+        return group
+    # A sample of a bag may not hold all that was counted.
+    return Group(some_of(group.members, _LARGEST_BAG, rng), 0 if group.objects == 0 else None)
 
 
 def _ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from ...features.dense import Stored
 from ...networks.layers import Layer
 from ...progress import Progress
 from ...threads import map_in_order
-from ..calibration import choose_threshold, odds_scale
+from ..calibration import choose_threshold, odds_scale, sure_objects
 from ..cells import Cells, spaced
 from ..detector import Detector
 from ..evidence import Evidence
@@ -22,7 +22,7 @@ from ..locator import Tile, checked, within
 from ..proposals import GENERATORS
 from ..scene import Scene
 from ..selection import choose_examples, shuffled
-from ..shape import Surroundings
+from ..shape import MAX_EXAMPLES, Surroundings
 from .bags import Bags
 from .field import Field, Instances
 
@@ -86,7 +86,11 @@ class BagLocator:
         ground = Ground(scenes, evidence, length, progress.part(0, 0.7))
         locator = cls(len(ground.mean), proposals, rng)
         peaks = locator.train(ground, rng, progress.part(0.7, 0.95))
-        examples = shuffled(ground, choose_examples(ground, peaks, trust_scores=False)[0])
+        examples = choose_examples(ground, peaks, trust_scores=False)[0]
+        if len(examples) < MAX_EXAMPLES:
+            examples = np.vstack([examples, peaks.places[sure_objects(ground, peaks)]])
+            examples = examples[spaced(examples, _PEAK_SPACING * length)]
+        examples = shuffled(ground, examples)
         shape, _ = Surroundings(scenes, length).learn(examples, progress.part(0.95, 0.98))
         threshold = choose_threshold(ground, peaks, shape, progress.part(0.98, 1))
         return Detector(length, locator, shape, threshold)

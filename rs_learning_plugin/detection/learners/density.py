@@ -83,16 +83,19 @@ class MilDensity(BoxLocator):
         field, instances = bags.field, bags.instances
         scores = self.judge(bags.features)[:, 0]
         least = np.median(scores[bags.best_of_each(scores)]) - 2
-        marks = np.zeros(len(field.cells), np.float32)
+        marks, known = np.zeros(len(field.cells), np.float32), bags.labelled.copy()
         for members, objects in bags.positive:
             progress.check()
+            own_cells = instances.cells[members]
             members = members[np.argsort(-scores[members], kind="stable")[:_SHORT_LIST]]
             most = min(objects or _MOST_OBJECTS, _MOST_OBJECTS)
             floor = -np.inf if objects else least
             tops, _ = distinct_best(scores[members], instances.bounds[members], most, floor)
             marks[instances.cells[members[tops]]] = 1
+            if len(tops) == _MOST_OBJECTS:  # the others must not be taught as ground
+                known[own_cells] = False
         targets = field.cells.blurred(marks[:, None], _SPREAD * field.length)
-        cells = np.flatnonzero(bags.labelled)
+        cells = np.flatnonzero(known | (targets[:, 0] > 0))
         # Objects are drawn more often than they occur, and weigh less to make up for it.
         shares = targets[cells, 0].astype(float) / targets[cells].sum() + 1 / len(cells)
         shares /= shares.sum()

@@ -48,10 +48,13 @@ class TsiTdl(LinearLocator):
             positives = bags.best_of_each(scores)
             # Against the weaker objects, since the SVM's own zero moves with its negatives.
             rate = float(np.mean(scores[pool] > np.percentile(scores[positives], 25)))
-            if self.false_rates_ and rate >= self.false_rates_[-1]:
+            last = self.false_rates_[-1] if self.false_rates_ else np.inf
+            if rate <= last:
+                self.use(plane)
+            if rate >= last:
                 break
-            self.false_rates_.append(rate)
-            self.use(plane)
+            if done > 0:  # the first plane only starts the alternation
+                self.false_rates_.append(rate)
             fresh = np.setdiff1d(pool, negatives)
             added = self.more_negatives(fresh, features, scores, count, rng)
             negatives = np.concatenate([negatives, added])
