@@ -156,3 +156,14 @@ def test_pretraining_teaches_both_layers_the_kinds_of_patch_without_labels():
     dbn.pretrain(network, inputs.astype("f4"), rng, SILENT)
     assert (spreads(inputs.astype("f4")) > 1.5 * before).all()
     assert not np.allclose(network.layers.layers[2].weights, second)
+
+
+def test_the_belief_network_starts_from_its_pretraining(park, monkeypatch):
+    """With no steps on the labels, the hidden biases are zero unless RBMs set them."""
+    monkeypatch.setattr(dbn, "_UNLABELLED", 250)
+    monkeypatch.setattr(dbn.PatchTraining, "detector", lambda _, network, *rest: network)
+    raster = Raster(park.path)
+    scenes, evidence = [RasterScene(Imagery(lambda: raster), 1)], Evidence(np.array([[0, 9, 9.0]]))
+    for options, is_set in (({}, True), ({"pretrained": False}, False)):
+        network = dbn.learn(scenes, evidence, 4.5, 0, SILENT, **options)
+        assert [each.any() for each in network.layers.parameters[1:4:2]] == [is_set] * 2
