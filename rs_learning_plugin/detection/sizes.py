@@ -16,6 +16,8 @@ _EXAMPLES = 24
 _LENGTHS = 2 ** np.arange(2, 10, 0.5)  # in pixels
 _SIDE = 32
 _RADIUS = np.hypot(*(np.mgrid[:_SIDE, :_SIDE] - (_SIDE - 1) / 2)) / (_SIDE / 2)
+_DISC, _RING = _RADIUS < 0.5, (_RADIUS > 0.55) & (_RADIUS < 1)
+_LEAST_PLAIN = 16  # pixels; a smaller plain disc is only the roof of a car
 _OTHER_SIZES = (1 / 3.3, 3.3)
 _CLEAR_MATCH, _CLEAR_GAIN = 0.7, 0.15
 _LEAST_GROUP = 3
@@ -59,21 +61,27 @@ def other_sizes(
 
 
 def _rough_length(scenes: Sequence[Scene], places: np.ndarray, progress: Progress) -> float:
-    """The width of the disc that has the most edges in it, against the ring around it."""
+    """The width of the disc that stands out most from the ring around it."""
     longest = max(min(scenes[int(places[0, 0])].shape) / 2, 8)
     lengths = _LENGTHS[: np.searchsorted(_LENGTHS, longest, "right")]
 
-    def excess(place: np.ndarray) -> np.ndarray:
+    def contrasts(place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         scene = scenes[int(place[0])]
         crops = np.array([scene.crop(place[1], place[2], 2 * each, _SIDE) for each in lengths])
-        edges = np.sqrt(
-            (np.array(np.gradient(np.sqrt(crops + 0.02), axis=(2, 3))) ** 2).sum((0, 2))
-        )
-        inner = edges[:, _RADIUS < 0.5].mean(axis=1)
-        outer = edges[:, (_RADIUS > 0.55) & (_RADIUS < 1)].mean(axis=1)
-        return (inner - outer) / (inner + outer + 0.01)
+        shades = np.sqrt(crops + 0.02)
+        edges = np.sqrt((np.array(np.gradient(shades, axis=(2, 3))) ** 2).sum((0, 2)))
+        inner, outer = edges[:, _DISC].mean(axis=1), edges[:, _RING].mean(axis=1)
+        disc, ring = shades[..., _DISC], shades[..., _RING]
+        gaps = np.linalg.norm(disc.mean(axis=2) - ring.mean(axis=2), axis=1)
+        spreads = np.sqrt((disc.var(axis=2) + ring.var(axis=2)).sum(axis=1) + 1e-3)
+        return (inner - outer) / (inner + outer + 0.01), gaps / spreads
 
-    mean = np.mean(list(map_in_order(excess, list(places), progress)), axis=0)
+    busier, colour = np.mean(list(map_in_order(contrasts, list(places), progress)), axis=0)
+    plainer = np.where(lengths >= _LEAST_PLAIN, -busier, -np.inf)
+    if plainer.max() > busier.max():
+        # Tanks and courts have their edges at the rim, which must lie in the ring.
+        return 1.4 * float(lengths[np.argmax(plainer + colour)])
     # The first clear peak: later ones are the car park or the image itself.
-    falls = np.append(mean[:-1] >= mean[1:], True)
-    return 1.15 * float(lengths[np.argmax(falls & (mean >= mean.max() - 0.4 * abs(mean.max())))])
+    falls = np.append(busier[:-1] >= busier[1:], True)
+    is_clear = busier >= busier.max() - 0.4 * abs(busier.max())
+    return 1.15 * float(lengths[np.argmax(falls & is_clear)])
