@@ -87,7 +87,7 @@ def _ask(client: Any, question: Callable[[], Any]) -> Any:
 
 
 def _check_versions(versions: dict[str, Any], address: str) -> None:
-    def of(machine: dict[str, Any]) -> tuple[str, str]:
+    def of(machine: dict[str, Any]) -> tuple[str, ...]:
         packages = machine["packages"]
         return f"Dask {packages['distributed']}", f"NumPy {str(packages['numpy']).split('.')[0]}"
 

@@ -6,9 +6,10 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
+from operator import methodcaller
 from typing import Any, Callable, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -62,7 +63,7 @@ def map_in_order(
 
     with single_threaded_blas(), ThreadPoolExecutor(progress.threads) as pool:
         try:
-            yield from in_order(partial(pool.submit, run), Future.result, items, progress)
+            yield from in_order(partial(pool.submit, run), methodcaller("result"), items, progress)
         finally:
             pool.shutdown(cancel_futures=True)
 

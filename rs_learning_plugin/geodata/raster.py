@@ -208,7 +208,7 @@ class Raster:
         """GDAL keeps only the nodata that the file declares out of its neighbours."""
         undeclared = [band for band in self.bands if band.nodata is None]
         is_signed = any(not band.data_type.startswith(("Byte", "UInt")) for band in undeclared)
-        return bool(self.nodata_ranges) or (is_signed and (missing.any() or values.min() < 0))
+        return bool(self.nodata_ranges or (is_signed and (missing.any() or values.min() < 0)))
 
     def _mark_nodata(self, band: Band, plane: np.ndarray, missing: np.ndarray) -> None:
         low, high = float(plane.min()), float(plane.max())

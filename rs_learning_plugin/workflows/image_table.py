@@ -90,7 +90,8 @@ def read_image_table(path: PathLike, progress: Progress = SILENT) -> list[ImageL
 def _find_image(folder: Path, cell: str) -> Path:
     """macOS spells é in file names as e and an accent, and other systems tell the two apart."""
     name = cell.replace("\\", "/")
-    paths = [folder / name, *(folder / unicodedata.normalize(f, name) for f in ("NFC", "NFD"))]
+    spellings = name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)
+    paths = [folder / each for each in spellings]
     return next((path for path in paths if path.is_file()), paths[0])
 
 
