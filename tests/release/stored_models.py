@@ -16,26 +16,21 @@ from rs_learning.rs_learning_plugin.workflows.detector_model import DetectorMode
 from rs_learning.rs_learning_plugin.workflows.extract_features import extract_features
 from rs_learning.rs_learning_plugin.workflows.feature_model import FeatureModel
 from rs_learning.rs_learning_plugin.workflows.scene_model import SceneModel
-from synthetic import make_scene, read, save
+from synthetic import read
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 MODELS = sorted(each.stem for each in FIXTURES.glob("*.rslm"))
+LAND = FIXTURES / "land.tif"  # four bands, from tests/synthetic.py
 CARS = FIXTURES / "cars.tif"  # drawn by tests/detection/car_park.py
 CAR_CENTRES = [(33, 33), (47, 161), (38, 278), (158, 31), (158, 154), (159, 289)]
 
 
-def image_for(model, folder):
-    """A fixture is of the cars, or of the four-band scene."""
-    if len(manifest(model)["settings"]["band_names"]) == 3:
-        return CARS
-    path = folder / "land.tif"
-    return path if path.exists() else save(path, make_scene()[0])
+def image_for(model):
+    return CARS if len(manifest(model)["settings"]["band_names"]) == 3 else LAND
 
 
 def class_map(model, folder, progress):
-    apply_classifier(
-        image_for(model, folder), model, folder / "map.tif", folder / "sure.tif", progress
-    )
+    apply_classifier(image_for(model), model, folder / "map.tif", folder / "sure.tif", progress)
     return read(folder / "map.tif")
 
 
@@ -52,7 +47,7 @@ def boxes(model, folder, progress):
 
 
 def feature_map(model, folder, progress):
-    image = image_for(model, folder)
+    image = image_for(model)
     extract_features(
         image, folder / "f.tif", folder / "f.png", feature_model=model, progress=progress
     )
@@ -60,7 +55,7 @@ def feature_map(model, folder, progress):
 
 
 def scene_classes(model, folder, progress):
-    layer = classify_scenes(image_for(model, folder), model=model, progress=progress).layer
+    layer = classify_scenes(image_for(model), model=model, progress=progress).layer
     write_layer(folder / "scenes.gpkg", layer)
     return np.array([layer.values("class"), layer.values("confidence")])
 
