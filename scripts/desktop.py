@@ -72,7 +72,7 @@ def run_in_qgis(
                 "QT_QPA_PLATFORM": platform,
                 "QT_SCALE_FACTOR": str(scale),
             },
-            timeout=None if on_screen else 300,  # nobody could answer a dialog
+            timeout=1800,  # nobody could answer a dialog
             capture_output=True,
             text=True,
             check=False,

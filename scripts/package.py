@@ -16,7 +16,7 @@ from rs_learning_plugin import __version__
 ROOT = Path(__file__).resolve().parent.parent
 PLUGIN = "rs_learning"
 _FILES = ("__init__.py", "metadata.txt", "LICENSE", "README.md")
-_FOLDERS = ("processing_algorithms", "rs_learning_plugin", "resources")
+_FOLDERS = ("processing_algorithms", "rs_learning_plugin", "resources", "docs")
 
 
 def build_zip(folder: Path) -> Path:

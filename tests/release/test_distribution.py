@@ -22,7 +22,7 @@ from scripts.desktop import run_in_qgis
 from scripts.package import ROOT, build_zip
 
 REQUIRED = ("name", "description", "about", "version", "qgisMinimumVersion", "author", "email")
-TEXT_ENDINGS = {".py", ".txt", ".md", ".svg", ".model3", ""}
+ENDINGS = {".py", ".txt", ".md", ".svg", ".png", ".jpg", ".model3", ""}
 LIBRARY_USE = """
 import importlib.util, json, sys
 import rs_learning_plugin
@@ -39,11 +39,11 @@ print(json.dumps([rs_learning_plugin.__file__, found, bool(importlib.util.find_s
 def test_the_zip_meets_the_rules_of_the_official_repository(tmp_path):
     path = build_zip(tmp_path)
     with zipfile.ZipFile(path) as archive:
-        texts = {name: archive.read(name).decode() for name in archive.namelist()}
+        texts = {name: archive.read(name).decode(errors="replace") for name in archive.namelist()}
         assert not any(each.external_attr >> 16 & stat.S_IXUSR for each in archive.infolist())
     assert path.stat().st_size < 25_000_000
-    assert all(re.fullmatch(r"rs_learning(/\w[\w.]*)+", name) for name in texts)
-    assert {Path(name).suffix for name in texts} <= TEXT_ENDINGS
+    assert all(re.fullmatch(r"rs_learning(/\w[\w.-]*)+", name) for name in texts)
+    assert {Path(name).suffix for name in texts} <= ENDINGS
     assert "def classFactory" in texts["rs_learning/__init__.py"]
     assert "Version 2, June 1991" in texts["rs_learning/LICENSE"]
     parser = configparser.ConfigParser()
@@ -62,6 +62,8 @@ def test_the_plugin_manager_installs_it_and_the_batch_dialog_runs(clean, tmp_pat
     arguments = images, shutil.copy(site.labels, tmp_path), maps
     # Without a screen, QGIS 3.34 crashes on the clipboard as it starts.
     options = {"on_screen": Qgis.versionInt() < 34400, "installed": False}
+    if options["on_screen"] and not shutil.which("xvfb-run"):
+        pytest.skip("this QGIS needs xvfb-run")
     seen = run_in_qgis("in_desktop", "batch_classify", *arguments, **options)
     assert seen["faults"] == [] and seen["enabled"] and "&RS Learning" in seen["menu"]
     assert seen["renderers"] == ["paletted", "paletted"]

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from jobs import JOBS, NAMES, Jobs, on_pixels
+from jobs import JOBS, NAMES, Jobs, content, on_pixels
 from rs_learning.rs_learning_plugin.geodata.raster import Raster
 from sites import MARKUP, Form, Site
-from synthetic import read
+from synthetic import read, save
 
 # Each form is odd in several ways at once, so that few runs meet them all.
 FORMS = [
@@ -57,6 +57,20 @@ def test_odd_inputs_give_the_clean_result(clean, odd, name):
             else:
                 assert place == pytest.approx(clean_place, abs=1e-3), key
                 np.testing.assert_equal(values, clean_values, key)
+
+
+@pytest.mark.parametrize(
+    "name", [each for each in NAMES if JOBS[each]["INPUT"] in ("@land", "@later")]
+)
+def test_bands_in_separate_files(clean, name, tmp_path):
+    bands = read(clean.inputs(name)["INPUT"])
+    first, *more = (
+        str(save(tmp_path / f"{n}.tif", band, nodata=np.nan)) for n, band in enumerate(bands)
+    )
+    results = clean.run(name, tmp_path, INPUT=first, MORE_BANDS=more)
+    for key, expected in clean.results(name).items():
+        if not str(expected).endswith(".html"):  # a report names its image
+            assert content(results[key]) == content(expected), key
 
 
 @pytest.mark.parametrize("name", ["classify", "applyclassifier", "adaptclassifier"])

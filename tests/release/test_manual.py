@@ -34,7 +34,9 @@ def test_the_api_examples_run(clean, tmp_path, monkeypatch):
         source = getattr(clean.site, each)
         shutil.copy(source, tmp_path / f"{names.get(each, each)}{source.suffix}")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    script = "\n".join(re.findall(r"```python\n(.*?)```", API, re.DOTALL))
+    # Each in a namespace of its own, as if copied alone.
+    blocks = re.findall(r"```python\n(.*?)```", API, re.DOTALL)
+    script = "\n".join(f"exec({block!r}, {{}})" for block in blocks)
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert re.search(r"Accuracy (9\d|100)%", printed) and "Cars by zone [2, 4]" in printed
     assert "The model has 4 bands, and street.tif has 3." in printed

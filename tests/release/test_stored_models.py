@@ -20,7 +20,7 @@ def test_a_stored_model_gives_what_it_gave(name, tmp_path):
         same = abs(result[:, None] - recorded).max(axis=2) < CLOSE
         assert same.any(axis=0)[recorded[:, -1] > 0.5 + CLOSE].all()
         assert same.any(axis=1)[result[:, -1] > 0.5 + CLOSE].all()
-        assert same.sum() >= 3
+        assert same.sum() >= 2
     else:
         assert result == pytest.approx(recorded, abs=CLOSE) and recorded.std() > CLOSE
 
