@@ -1,18 +1,23 @@
 """Labels and models that do not quite fit, in every algorithm that takes them."""
 
+import time
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 from jobs import JOBS
 from qgis.core import QgsProcessingException, QgsProcessingFeedback
+from rs_learning.rs_learning_plugin.geodata.raster import Raster
 from rs_learning.rs_learning_plugin.geodata.vectors import (
     Feature,
+    Layer,
     point_wkb,
     polygon_wkb,
     read_layer,
     write_layer,
 )
-from synthetic import box, read, save
+from synthetic import SPECTRA, box, read, save
 
 LABEL_KEYS = {
     name: key
@@ -70,6 +75,32 @@ def test_one_class_is_too_few(with_labels, name):
     with pytest.raises(QgsProcessingException, match=r"(?i)two (or more )?classes") as fault:
         with_labels(name, lambda labels, _: [f for f in labels if f.attributes["class"] == "300"])
     assert "Traceback" not in str(fault.value)
+
+
+@pytest.fixture(scope="module")
+def vast(provider, tmp_path_factory):
+    """An image with a million pixels under three polygons."""
+    folder, classes = tmp_path_factory.mktemp("vast"), np.arange(1020) // 340
+    noise = np.random.default_rng(0).integers(0, 99, (4, 1000, 1020))
+    image = save(folder / "image.tif", (SPECTRA.T[:, None, classes] + noise).astype("u2"))
+    grid, names = Raster(image).grid, ("0", "300", "5")
+    boxes = [box(grid, 0, 340 * n, 985, 340 * n + 340, name) for n, name in enumerate(names)]
+    write_layer(folder / "labels.gpkg", Layer(boxes, {"class": str}, grid.crs, "polygon"))
+    class_map = save(folder / "map.tif", np.tile(np.array([0, 300, 5], "u2")[classes], (1000, 1)))
+    return str(image), str(class_map), str(folder / "labels.gpkg")
+
+
+@pytest.mark.parametrize("name", LABEL_KEYS)
+def test_a_million_pixels_under_polygons(clean, vast, name, tmp_path):
+    """Training on all of them would take hours."""
+    image, class_map, labels = vast
+    values = {"INPUT": class_map if name == "assessaccuracy" else image, "SOURCE": image}
+    feedback, end = QgsProcessingFeedback(), time.process_time() + 120
+    feedback.progressChanged.connect(lambda: time.process_time() > end and feedback.cancel())
+    results = clean.run(
+        name, tmp_path, feedback, **values, **{LABEL_KEYS[name]: labels}, TILE_SIZE=64
+    )
+    assert Path(results["OUTPUT"]).is_file() and time.process_time() < end
 
 
 @pytest.mark.parametrize("name", WITH_A_MODEL)

@@ -4,7 +4,10 @@ import pytest
 from jobs import NAMES, Jobs, content
 from qgis.core import QgsProcessingContext, QgsSettings
 from rs_learning.processing_algorithms import call
+from rs_learning.rs_learning_plugin.classification.methods import METHODS, ONE_CLASS_METHODS
+from rs_learning.rs_learning_plugin.geodata import raster
 from rs_learning.rs_learning_plugin.qgis_threads import SETTINGS, thread_limit
+from rs_learning.rs_learning_plugin.workflows import apply_classifier
 from sites import Site
 
 
@@ -24,6 +27,26 @@ def test_one_two_and_three_threads_agree(by_threads, name, monkeypatch):
         monkeypatch.setenv("RS_LEARNING_CACHE", cache)
         outputs.append({key: content(value) for key, value in jobs.results(name).items()})
     assert outputs[0] == outputs[1] == outputs[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [
+        *(("classify", each) for each in METHODS),
+        *(("maponeclass", each) for each in ONE_CLASS_METHODS),
+    ],
+)
+def test_every_land_cover_method_agrees_as_on_a_large_raster(
+    by_threads, name, method, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(raster, "_SWEEP_BYTES", 0)
+    monkeypatch.setattr(apply_classifier, "_SHORTCUT_PIXELS", 0)
+    outputs = []
+    for threads in (1, 3):
+        monkeypatch.setattr(call, "thread_limit", lambda _, threads=threads: threads)
+        results = by_threads[1][0].run(name, tmp_path / str(threads), METHOD=method)
+        outputs.append({key: content(value) for key, value in results.items()})
+    assert outputs[0] == outputs[1]
 
 
 @pytest.mark.parametrize(
