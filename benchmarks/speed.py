@@ -95,6 +95,8 @@ def side_by_side(qgis: Headless) -> Iterator[list[object]]:
         ("spatial", SIDE, "OTB forest", lambda scene: orfeo(scene, "rf")),
     ]
     for (features, side, name, peer), source in product(peers, SOURCES):
+        if peer is block_loop and source != SOURCES[0]:
+            continue  # it takes minutes even so
         scene = large_scene(side, source)
         write_layer(LABELS, scene.points(POINTS))
         classify(scene.path, LABELS, "class", model_file=MODEL, features=features)

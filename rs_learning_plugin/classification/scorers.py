@@ -11,8 +11,9 @@ from typing import Union
 
 import numpy as np
 
-# Kernel values computed at a time: few enough to stay in the processor's cache.
-_CHUNK_VALUES = 96 * 1024
+# Kernel values computed at a time: few enough to stay in the processor's last cache, and enough
+# that threads seldom wait for the interpreter.
+_CHUNK_VALUES = 640 * 1024
 
 
 def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -78,10 +78,10 @@ class Sweep:
         finally:
             lock.release()
         indexes = np.subtract(numbers, 1)
-        for place in places:
-            common, piece = place.intersection(window), pieces[place]
-            bands = slice(None) if np.array_equal(indexes, range(len(piece))) else indexes
-            with np.errstate(over="ignore"):  # fill values of 64-bit floats
+        bands = slice(None) if np.array_equal(indexes, range(len(pieces[places[0]]))) else indexes
+        with np.errstate(over="ignore"):  # fill values of 64-bit floats
+            for place in places:
+                common, piece = place.intersection(window), pieces[place]
                 out[(slice(None), *common.within(window))] = piece[(bands, *common.within(place))]
         return True
 
