@@ -26,9 +26,8 @@ from rs_learning_plugin.detection.scene import TILE
 from rs_learning_plugin.features.backbone import PATCH, standardise
 from rs_learning_plugin.geodata.gdal_errors import gdal_errors
 from rs_learning_plugin.geodata.raster import Raster
-from rs_learning_plugin.workflows.backbone_files import BackboneSource
+from rs_learning_plugin.workflows.backbone_files import BackboneSource, load_backbone
 from rs_learning_plugin.workflows.detect_objects import detect_objects
-from rs_learning_plugin.workflows.detection_scene import load_backbone
 from rs_learning_plugin.workflows.detector_model import DetectorModel
 from rs_learning_plugin.workflows.train_detector import train_detector
 from scripts.headless import Headless
@@ -96,7 +95,7 @@ def detection() -> Rows:
     theirs = float(subprocess.check_output(command, text=True).split()[-1])
     yield [f"PyTorch, the network alone on their {len(tiles)} tiles, s", theirs]
     yield ["Times as fast", f"{theirs / ours:.2f}"]
-    network = load_backbone(BackboneSource().weights_file())
+    network = load_backbone(BackboneSource().weights_file(), 8)
     features = network.advance(network.embed(tiles[0]), 0, 8)
     gap = np.abs(standardise(features) - standardise(np.load(WORK / "torch.npy"))).max()
     yield ["Largest difference from PyTorch's standardised features", f"{gap:.4f}"]

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Callable
 
 from ..errors import UserError
+from ..features.backbone import Backbone
 from ..geodata.outputs import PathLike, staged
 from ..progress import SILENT, Progress
 
@@ -86,6 +87,13 @@ class BackboneSource:
                     "that you give as the backbone folder. Or train with other features, or a "
                     "detector by the method 'offline': those need no download."
                 ) from error
+
+
+@lru_cache(maxsize=1)
+def load_backbone(weights_file: Path, depth: int) -> Backbone:
+    # A cluster's worker may not have the folders of the computer that sent it the job.
+    found = weights_file if weights_file.is_file() else BackboneSource().weights_file()
+    return Backbone(found, depth)
 
 
 def _cached_weights() -> Path:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import Callable
 
@@ -15,7 +14,7 @@ from ..detection.views import SOURCE_CELLS, VIEW_CELLS, view_of
 from ..features.backbone import PATCH, WIDTH, Backbone, standardise
 from ..features.dense import DenseFeatures, cell_means
 from ..geodata.grid import Window
-from .backbone_files import BackboneSource
+from .backbone_files import load_backbone
 from .detection_imagery import Imagery
 from .feature_cache import FeatureCache
 
@@ -25,13 +24,6 @@ CELL_PIXELS = 8  # at least, for all but the backbone
 _EARLY, _LATE = 2, 8
 _STEPS_PER_UNIT = 8
 _NARROWEST_TILE = 8  # cells; a sliver at the raster's edge borrows context from its neighbour
-
-
-@lru_cache(maxsize=1)
-def load_backbone(weights_file: Path) -> Backbone:
-    # A cluster's worker may not have the folders of the computer that sent it the scene.
-    found = weights_file if weights_file.is_file() else BackboneSource().weights_file()
-    return Backbone(found, depth=_LATE)
 
 
 class RasterScene:
@@ -139,7 +131,7 @@ class BackboneScene(RasterScene):
 
     @property
     def _backbone(self) -> Backbone:
-        return load_backbone(self._weights_file)
+        return load_backbone(self._weights_file, _LATE)
 
     def features(
         self, row: int, col: int, screen: Callable[[TileFeatures], bool] | None = None

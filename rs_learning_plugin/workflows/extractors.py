@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any, Union
 
 import numpy as np
 
-from ..features.backbone import DEPTH, Backbone
+from ..features.backbone import DEPTH
 from ..features.backbone_map import BackboneMap
 from ..features.dense import Stored
 from ..features.photograph import Photograph, Stretch
@@ -19,7 +18,7 @@ from ..geodata.patches import sample_patches, usable_bands
 from ..geodata.raster import Raster
 from ..geodata.region import Region
 from ..progress import Progress
-from .backbone_files import BackboneSource
+from .backbone_files import BackboneSource, load_backbone
 from .detection_imagery import Imagery
 from .feature_model import FeatureModel, FeatureSource
 
@@ -102,15 +101,8 @@ def ready(extractor: Extractor, backbone: BackboneSource | None, progress: Progr
     if isinstance(extractor, FeatureModel) or extractor.network.load:
         return extractor
     weights = (backbone or BackboneSource()).weights_file(progress)
-    network = replace(extractor.network, load=partial(_load_backbone, str(weights.absolute())))
+    network = replace(extractor.network, load=partial(load_backbone, weights.absolute()))
     return replace(extractor, network=network)
-
-
-@lru_cache(maxsize=1)
-def _load_backbone(name: str, depth: int) -> Backbone:
-    # A cluster's worker may not have the folders, or even the kind of path, of the job's sender.
-    found = Path(name) if Path(name).is_file() else BackboneSource().weights_file()
-    return Backbone(found, depth)
 
 
 def learned_for(
