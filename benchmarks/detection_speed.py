@@ -28,7 +28,7 @@ from rs_learning_plugin.geodata.gdal_errors import gdal_errors
 from rs_learning_plugin.geodata.raster import Raster
 from rs_learning_plugin.workflows.backbone_files import BackboneSource, load_backbone
 from rs_learning_plugin.workflows.detect_objects import detect_objects
-from rs_learning_plugin.workflows.detector_model import DetectorModel
+from rs_learning_plugin.workflows.models.detector import DetectorModel
 from rs_learning_plugin.workflows.train_detector import train_detector
 from scripts.headless import Headless
 

@@ -34,9 +34,9 @@ from rs_learning_plugin.progress import SILENT, Progress
 from rs_learning_plugin.workflows.assess_detections import assess_detections
 from rs_learning_plugin.workflows.backbone_files import BackboneSource
 from rs_learning_plugin.workflows.detect_objects import detect_objects
-from rs_learning_plugin.workflows.detection_features import SceneSet
-from rs_learning_plugin.workflows.detection_imagery import Imagery
-from rs_learning_plugin.workflows.detector_model import DEFAULT_MIN_SCORE, DetectorModel
+from rs_learning_plugin.workflows.models.detector import DEFAULT_MIN_SCORE, DetectorModel
+from rs_learning_plugin.workflows.objects.features import SceneSet
+from rs_learning_plugin.workflows.objects.imagery import Imagery
 from rs_learning_plugin.workflows.train_detector import train_detector
 
 from .common import print_table

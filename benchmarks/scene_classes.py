@@ -22,9 +22,9 @@ from rs_learning_plugin.geodata.scene_units import Tiles
 from rs_learning_plugin.geodata.vectors import pixel_layer
 from rs_learning_plugin.workflows.classify_scenes import label_units
 from rs_learning_plugin.workflows.learn_features import learn_features
-from rs_learning_plugin.workflows.scene_examples import scene_examples
-from rs_learning_plugin.workflows.scene_model import SceneModel
-from rs_learning_plugin.workflows.scene_sample import SceneSample
+from rs_learning_plugin.workflows.models.scenes import SceneModel
+from rs_learning_plugin.workflows.scenes.examples import scene_examples
+from rs_learning_plugin.workflows.scenes.sample import SceneSample
 
 from . import scenes
 from .common import DATA, WORK, print_table

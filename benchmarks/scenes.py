@@ -16,7 +16,7 @@ from rs_learning_plugin.geodata.raster_writer import write_raster
 from rs_learning_plugin.geodata.vectors import Layer, pixel_layer
 from rs_learning_plugin.workflows.apply_classifier import predict
 from rs_learning_plugin.workflows.classify import Learner
-from rs_learning_plugin.workflows.image_sample import ImageSample
+from rs_learning_plugin.workflows.land_cover.image_sample import ImageSample
 
 from .common import DATA, WORK
 

@@ -12,8 +12,13 @@ import numpy as np
 from rs_learning_plugin.active.strategies import DEFAULT_STRATEGY, STRATEGIES
 from rs_learning_plugin.classification.examples import Pixels
 from rs_learning_plugin.classification.methods import METHODS, SUGGESTING_METHOD
-from rs_learning_plugin.workflows.image_sample import ImageSample
-from rs_learning_plugin.workflows.replay import Step, first_labels, replay, split_reference
+from rs_learning_plugin.workflows.land_cover.image_sample import ImageSample
+from rs_learning_plugin.workflows.land_cover.replay import (
+    Step,
+    first_labels,
+    replay,
+    split_reference,
+)
 
 from . import scenes
 from .common import print_table

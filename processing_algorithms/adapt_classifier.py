@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from qgis.core import QgsProcessingParameterRasterLayer
 
 from ..rs_learning_plugin.active.strategies import ADAPTATIONS
-from ..rs_learning_plugin.styles import style_samples
+from ..rs_learning_plugin.bridge.styles import style_samples
 from .base import POINTS, tr
 from .land_cover import LandCoverAlgorithm
 

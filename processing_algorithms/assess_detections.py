@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from qgis.core import QgsProcessingOutputNumber
 
-from ..rs_learning_plugin.detection_styles import style_outcomes
+from ..rs_learning_plugin.bridge.detection_styles import style_outcomes
 from .base import ACCURACY, ANY_GEOMETRY, POLYGONS, tr
 from .detection import DetectionAlgorithm
 

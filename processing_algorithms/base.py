@@ -31,8 +31,8 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QIcon
 
+from ..rs_learning_plugin.bridge.translation import tr
 from ..rs_learning_plugin.errors import Cancelled, UserError
-from ..rs_learning_plugin.translation import tr
 
 if TYPE_CHECKING:
     from .call import Call
@@ -90,7 +90,7 @@ class Algorithm(QgsProcessingAlgorithm):
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback | None,
     ) -> dict[str, Any]:
-        from ..rs_learning_plugin.requirements import check_requirements
+        from ..rs_learning_plugin.bridge.requirements import check_requirements
 
         try:
             check_requirements()

@@ -21,15 +21,15 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
-from ..rs_learning_plugin import qgis_layers
-from ..rs_learning_plugin.backbone_download import download_with_qgis
+from ..rs_learning_plugin.bridge import qgis_layers
+from ..rs_learning_plugin.bridge.backbone_download import download_with_qgis
+from ..rs_learning_plugin.bridge.qgis_threads import thread_limit
 from ..rs_learning_plugin.errors import UserError
 from ..rs_learning_plugin.geodata.legend import ClassStyle
 from ..rs_learning_plugin.geodata.outputs import check_outputs
 from ..rs_learning_plugin.geodata.raster import Raster
 from ..rs_learning_plugin.geodata.vectors import Layer
 from ..rs_learning_plugin.progress import Progress
-from ..rs_learning_plugin.qgis_threads import thread_limit
 from ..rs_learning_plugin.workflows.backbone_files import BackboneSource
 from .destinations import Place, fill, fit_to_format, write_file
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from qgis.core import QgsProcessingParameterFile
 
+from ..rs_learning_plugin.bridge.styles import style_scenes
 from ..rs_learning_plugin.features.choices import FOR_SCENES, TILE_SIZES
-from ..rs_learning_plugin.styles import style_scenes
 from .base import MODEL_FILTER, POLYGONS, tr
 from .features import FEATURES_AND_SCENES, add_colour_bands, add_feature_model, colour_bands
 from .land_cover import LandCoverAlgorithm

@@ -21,7 +21,7 @@ from qgis.core import (
 )
 from qgis.PyQt import sip
 
-from ..rs_learning_plugin import qgis_layers
+from ..rs_learning_plugin.bridge import qgis_layers
 from ..rs_learning_plugin.errors import UserError
 from ..rs_learning_plugin.geodata.outputs import check_room, staged
 from ..rs_learning_plugin.geodata.vectors import Feature, Layer, check_format_keeps_crs

@@ -9,7 +9,7 @@ from qgis.core import (
     QgsProcessingParameterRasterLayer,
 )
 
-from ..rs_learning_plugin.detection_styles import style_boxes, style_heatmap
+from ..rs_learning_plugin.bridge.detection_styles import style_boxes, style_heatmap
 from .base import POLYGONS, tr
 from .detection import DetectionAlgorithm
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from qgis.core import QgsProcessingModelAlgorithm
 
-from ..rs_learning_plugin.translation import tr
+from ..rs_learning_plugin.bridge.translation import tr
 
 FOLDER = Path(__file__).parent.parent / "resources" / "models"
 

@@ -11,10 +11,10 @@ from qgis.core import (
 )
 
 from ..rs_learning_plugin.active.strategies import STRATEGIES
+from ..rs_learning_plugin.bridge.styles import style_confidence
 from ..rs_learning_plugin.classification.methods import METHODS
 from ..rs_learning_plugin.errors import UserError
 from ..rs_learning_plugin.features.recipe import FEATURE_SETS
-from ..rs_learning_plugin.styles import style_confidence
 from .base import ANY_GEOMETRY, LAND_COVER, POLYGONS, Algorithm, tr
 
 if TYPE_CHECKING:

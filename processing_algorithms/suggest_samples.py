@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from ..rs_learning_plugin.bridge.styles import style_samples
 from ..rs_learning_plugin.classification.methods import SUGGESTING_METHOD
-from ..rs_learning_plugin.styles import style_samples
 from .base import POINTS
 from .land_cover import LandCoverAlgorithm
 

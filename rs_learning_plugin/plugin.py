@@ -15,10 +15,10 @@ from qgis.PyQt.QtWidgets import QAction
 
 from ..processing_algorithms.base import ICON
 from ..processing_algorithms.provider import Provider
+from .bridge.translation import tr
 from .dock import state
 from .dock.messages import Messages
 from .errors import UserError
-from .translation import tr
 
 if TYPE_CHECKING:
     from .dock.dock import RsLearningDock
@@ -71,7 +71,7 @@ class Plugin:
             self.action.setChecked(self.dock is not None and self.dock.isUserVisible())
 
     def _build_dock(self) -> RsLearningDock | None:
-        from .requirements import check_requirements
+        from .bridge.requirements import check_requirements
 
         try:
             check_requirements()

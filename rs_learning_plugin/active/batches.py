@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..classification.scorers import rbf
-from ..clustering import first_of_each, kernel_kmeans, kmeans
+from ..k_means import first_of_each, kernel_kmeans, kmeans
 from .query import Query
 
 _SHORT_LIST = 4

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..classification.scorers import squared_distances
-from ..clustering import first_of_each, kmeans
+from ..k_means import first_of_each, kmeans
 
 _CLUSTERED = 6000
 _MAX_KNOWN = 100

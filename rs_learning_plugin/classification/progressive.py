@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..clustering import first_of_each, kernel_kmeans
+from ..k_means import first_of_each, kernel_kmeans
 from ..progress import SILENT, Progress
 from .base import UNLABELLED
 from .scorers import rbf

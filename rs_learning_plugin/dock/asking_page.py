@@ -8,8 +8,8 @@ from qgis.core import QgsGeometry, QgsRasterLayer
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QWidget
 
-from ..qgis_layers import to_raster
-from ..translation import tr
+from ..bridge.qgis_layers import to_raster
+from ..bridge.translation import tr
 from . import keys
 from .close_up import CloseUp
 from .desk import Desk

@@ -13,7 +13,7 @@ from qgis.PyQt.QtCore import QRect, Qt, pyqtSignal
 from qgis.PyQt.QtGui import QColor, QPainter, QPaintEvent
 from qgis.PyQt.QtWidgets import QLineEdit, QMenu, QPushButton, QSizePolicy, QToolButton, QWidget
 
-from ..translation import tr
+from ..bridge.translation import tr
 from .classes import Classes, LabelClass
 from .keys import CLASS_KEYS
 from .messages import Messages

@@ -22,10 +22,10 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 from qgis.PyQt.QtGui import QColor
 
+from ..bridge.qgis_layers import class_styles, plain
+from ..bridge.translation import tr
 from ..errors import UserError
 from ..geodata.legend import ClassKey, ClassStyle, Legend, class_key, default_colour
-from ..qgis_layers import class_styles, plain
-from ..translation import tr
 from .label_files import OWN
 from .label_store import LabelStore
 

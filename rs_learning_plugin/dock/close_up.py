@@ -18,7 +18,7 @@ from qgis.PyQt.QtGui import (
 )
 from qgis.PyQt.QtWidgets import QSizePolicy, QWidget
 
-from ..translation import tr
+from ..bridge.translation import tr
 from .map_view import OUTLINE, square_around
 from .widgets import tip
 

@@ -10,8 +10,8 @@ from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt, QTimer
 from qgis.PyQt.QtWidgets import QApplication, QFrame, QProgressBar, QScrollArea, QTabWidget, QWidget
 
+from ..bridge.translation import tr
 from ..errors import UserError
-from ..translation import tr
 from . import state
 from .asking_page import AskingPage
 from .desk import Desk

@@ -11,9 +11,9 @@ from qgis.gui import QgsFileWidget
 from qgis.PyQt.QtCore import pyqtSignal
 from qgis.PyQt.QtWidgets import QCheckBox, QWidget
 
+from ..bridge.styles import style_confidence
+from ..bridge.translation import tr
 from ..errors import UserError
-from ..styles import style_confidence
-from ..translation import tr
 from .classes import Classes
 from .desk import Desk
 from .label_files import add_above, beside, unused

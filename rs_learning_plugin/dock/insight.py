@@ -7,8 +7,8 @@ from typing import Callable
 import numpy as np
 from qgis.PyQt.QtWidgets import QWidget
 
-from ..translation import tr
-from ..workflows.map_change import STEP, Curve, has_settled
+from ..bridge.translation import tr
+from ..workflows.land_cover.map_change import STEP, Curve, has_settled
 from .charts import Chart, Line
 from .widgets import button, column, text_label
 

@@ -6,7 +6,7 @@ from qgis.core import QgsVectorLayer
 from qgis.gui import QgsFieldComboBox
 from qgis.PyQt.QtWidgets import QWidget
 
-from ..translation import tr
+from ..bridge.translation import tr
 from .widgets import column, layer_combo, narrow, titled
 
 _LIKELY_FIELDS = ("class", "class_name", "classname", "label", "class_id", "c_id", "type", "name")

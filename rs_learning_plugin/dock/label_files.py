@@ -18,10 +18,10 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QStandardPaths
 
+from ..bridge.translation import tr
 from ..errors import UserError
 from ..geodata.outputs import staged
 from ..geodata.vectors import Layer, write_layer
-from ..translation import tr
 from ..workflows.validation_sample import STRATUM, STRATUM_AREA
 
 # Marks a layer whose file the dock made, and in which it may therefore save the style.

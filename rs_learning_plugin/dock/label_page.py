@@ -8,9 +8,9 @@ import numpy as np
 from qgis.core import Qgis, QgsGeometry, QgsRasterLayer
 from qgis.PyQt.QtCore import Qt
 
+from ..bridge.translation import tr
 from ..errors import UserError
 from ..geodata.legend import class_key
-from ..translation import tr
 from . import keys
 from .charts import Line
 from .classes import Classes
@@ -33,7 +33,7 @@ from .trainer import Trainer
 from .widgets import LaneBar, fill_page
 
 if TYPE_CHECKING:
-    from ..workflows.labelling import Review, Suspect
+    from ..workflows.land_cover.labelling import Review, Suspect
 
 _SPARES_AT = 3  # samples left in the batch
 

@@ -23,11 +23,11 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QObject, Qt, QTimer, pyqtSignal
 
+from ..bridge.qgis_layers import plain, to_layer
+from ..bridge.translation import tr
 from ..errors import UserError
 from ..geodata.legend import ClassKey, class_key
 from ..geodata.vectors import Layer
-from ..qgis_layers import plain, to_layer
-from ..translation import tr
 from .label_files import is_scratch
 
 _ABLE = QgsVectorDataProvider.Capability

@@ -13,9 +13,9 @@ from typing import Callable
 
 from qgis.PyQt.QtCore import QObject, Qt, pyqtSignal
 
+from ..bridge.qgis_threads import thread_limit
 from ..errors import Cancelled, UserError
 from ..progress import Progress
-from ..qgis_threads import thread_limit
 from .messages import Messages
 
 Step = Callable[[], object]
@@ -141,7 +141,7 @@ class Lane(QObject):
 
 def load_libraries(_: Progress) -> Iterator[Step]:
     """A job that imports scikit-learn, which takes a second, while the user chooses layers."""
-    import_module("..workflows.labelling", __package__)
+    import_module("..workflows.land_cover.labelling", __package__)
     yield from ()
 
 

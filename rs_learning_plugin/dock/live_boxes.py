@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from qgis.core import QgsFeature, QgsGeometry, QgsRasterLayer, QgsSpatialIndex, QgsVectorLayer
 from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
-from ..detection_styles import style_boxes
+from ..bridge.detection_styles import style_boxes
+from ..bridge.qgis_layers import qgis_features, to_raster
+from ..bridge.translation import tr
 from ..geodata.vectors import Layer
 from ..progress import SILENT, Progress
-from ..qgis_layers import qgis_features, to_raster
-from ..translation import tr
 from .desk import Desk
 from .label_files import add_on_top
 from .lane import Lane, Step
@@ -24,7 +24,7 @@ from .object_labels import ObjectLabels
 
 if TYPE_CHECKING:
     from ..workflows.backbone_files import BackboneSource
-    from ..workflows.detector_model import DetectorModel
+    from ..workflows.models.detector import DetectorModel
 
 _SETTLE_MS = 200
 _FOUND_SCORE = 0.5
@@ -43,7 +43,7 @@ class Box(NamedTuple):
 
 
 def backbone() -> BackboneSource:
-    from ..backbone_download import download_with_qgis
+    from ..bridge.backbone_download import download_with_qgis
     from ..workflows.backbone_files import BackboneSource
 
     return BackboneSource(None, download_with_qgis)

@@ -23,11 +23,11 @@ from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtWidgets import QCheckBox, QWidget
 from qgis.PyQt.QtXml import QDomDocument, QDomElement
 
+from ..bridge.qgis_layers import to_raster
+from ..bridge.translation import tr
 from ..geodata.gdal_errors import gdal_errors
 from ..geodata.grid import Grid, Window
 from ..progress import Progress
-from ..qgis_layers import to_raster
-from ..translation import tr
 from .classes import Classes
 from .desk import Desk
 from .label_files import add_above
@@ -35,8 +35,8 @@ from .lane import Lane, Step
 from .widgets import column, row, text_label
 
 if TYPE_CHECKING:
-    from ..workflows.labelling import Review
-    from ..workflows.preview import Preview, Previewer
+    from ..workflows.land_cover.labelling import Review
+    from ..workflows.land_cover.preview import Preview, Previewer
 
 PREDICTION, UNCERTAINTY = "prediction", "uncertainty"
 LIVE = "rs_learning/live"
@@ -155,7 +155,7 @@ class LiveLayers(QWidget):
             self.lane.submit(partial(self._compute, self._review, window), interrupt=True)
 
     def _compute(self, review: Review, window: Window, progress: Progress) -> Iterator[Step]:
-        from ..workflows.preview import NOT_SHOWN, Previewer
+        from ..workflows.land_cover.preview import NOT_SHOWN, Previewer
 
         self._previewer = self._previewer or Previewer(self._raster)
         for preview in self._previewer.previews(review.model, review.pool, window, progress):

@@ -8,7 +8,7 @@ from typing import Any, Callable
 from qgis.core import QgsMarkerSymbol, QgsRasterLayer, QgsSingleSymbolRenderer
 from qgis.PyQt.QtCore import QObject
 
-from ..detection_styles import style_boxes
+from ..bridge.detection_styles import style_boxes
 from ..geodata.vectors import Layer
 from .desk import Desk
 from .label_files import file_of, open_or_create

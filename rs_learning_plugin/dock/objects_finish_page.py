@@ -9,8 +9,8 @@ from typing import Callable
 from qgis.core import QgsRasterLayer
 from qgis.PyQt.QtWidgets import QWidget
 
-from ..detection_styles import style_boxes
-from ..translation import tr
+from ..bridge.detection_styles import style_boxes
+from ..bridge.translation import tr
 from .desk import Desk
 from .finish_page import history_note, new_file
 from .label_files import add_on_top, beside, open_layer

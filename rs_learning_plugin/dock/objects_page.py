@@ -11,10 +11,10 @@ from qgis.core import Qgis, QgsGeometry, QgsRasterLayer
 from qgis.gui import QgsDoubleSpinBox
 from qgis.PyQt.QtCore import Qt
 
+from ..bridge.qgis_layers import qgis_features
+from ..bridge.translation import tr
 from ..geodata.vectors import Layer
 from ..progress import Progress
-from ..qgis_layers import qgis_features
-from ..translation import tr
 from .asking_page import AskingPage
 from .desk import Desk
 from .lane import Lane, Step
@@ -25,7 +25,7 @@ from .questions import BOX, PICKED, SUGGESTED, Question, feature_question
 from .widgets import LaneBar, button, column, fill_page, row, text_label, titled
 
 if TYPE_CHECKING:
-    from ..workflows.detector_model import DetectorModel
+    from ..workflows.models.detector import DetectorModel
 
 _BATCH = 12
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from ..bridge.qgis_layers import plain, to_raster
+from ..bridge.translation import tr
 from ..errors import UserError
-from ..qgis_layers import plain, to_raster
-from ..translation import tr
 from .classes import classes_of
 from .desk import Desk
 from .label_store import reader_of

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Callable
 import numpy as np
 from qgis.core import QgsRasterLayer
 
+from ..bridge.translation import tr
 from ..progress import Progress
-from ..translation import tr
 from .asking_page import AskingPage
 from .charts import Chart, Line
 from .class_list import ClassList
@@ -20,8 +20,8 @@ from .lane import Lane, Step
 from .widgets import row
 
 if TYPE_CHECKING:
-    from ..workflows.classifier_model import ClassifierModel
-    from ..workflows.preview import PixelView
+    from ..workflows.land_cover.preview import PixelView
+    from ..workflows.models.classifier import ClassifierModel
 
 
 class PixelPage(AskingPage):
@@ -62,7 +62,7 @@ class PixelPage(AskingPage):
     def _look(
         self, pixels: list[tuple[int, int]], model: ClassifierModel | None, _: Progress
     ) -> Iterator[Step]:
-        from ..workflows.preview import view_pixel
+        from ..workflows.land_cover.preview import view_pixel
 
         for pixel in pixels:
             yield partial(self._looked, pixel, model, view_pixel(self.raster, model, *pixel))

@@ -16,7 +16,7 @@ from qgis.gui import QgsGui
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 
-from ..translation import tr
+from ..bridge.translation import tr
 from .messages import Messages
 
 Results = dict[str, Any]

@@ -12,9 +12,9 @@ from qgis.PyQt.QtCore import Qt, pyqtSignal
 from qgis.PyQt.QtWidgets import QCheckBox, QComboBox, QRadioButton, QSpinBox, QWidget
 
 from ..active.strategies import STRATEGIES
+from ..bridge.qgis_layers import raster_path
+from ..bridge.translation import tr
 from ..errors import UserError
-from ..qgis_layers import raster_path
-from ..translation import tr
 from . import label_files
 from .desk import Desk
 from .label_choice import LabelChoice

@@ -8,8 +8,8 @@ from typing import Any
 
 from qgis.core import QgsProject
 
+from ..bridge.translation import tr
 from ..errors import UserError
-from ..translation import tr
 
 VERSION = 1
 LAND_COVER, OBJECTS = "landcover", "objects"

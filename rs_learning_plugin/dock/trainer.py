@@ -12,11 +12,11 @@ from qgis.core import QgsRasterLayer
 from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
 from ..active.strategies import ADAPTATIONS, DEFAULT_STRATEGY, STRATEGIES
+from ..bridge.qgis_layers import to_raster
 from ..classification.methods import DEFAULT_METHOD, METHODS, SUGGESTING_METHOD
 from ..geodata.legend import ClassStyle
 from ..geodata.vectors import Layer
 from ..progress import Progress
-from ..qgis_layers import to_raster
 from .classes import Classes
 from .desk import Desk
 from .label_store import LabelStore
@@ -25,7 +25,7 @@ from .other_image import OtherImage
 from .state import State
 
 if TYPE_CHECKING:
-    from ..workflows.labelling import Session
+    from ..workflows.land_cover.labelling import Session
 
 # An image this slow to sample is slower still to read under hundreds of labels.
 _SLOW_SECONDS = 0.8
@@ -112,7 +112,7 @@ class Trainer(QObject):
         self.lane.submit(partial(self._work, request))
 
     def _work(self, request: _Request, progress: Progress) -> Iterator[Step]:
-        from ..workflows.labelling import Session
+        from ..workflows.land_cover.labelling import Session
 
         state, labels = request.state, request.labels()
         taken = [*(read() for read in request.others), labels]

@@ -12,9 +12,9 @@ from qgis.PyQt.QtCore import QUrl
 from qgis.PyQt.QtGui import QDesktopServices
 from qgis.PyQt.QtWidgets import QSpinBox, QWidget
 
+from ..bridge.translation import tr
 from ..errors import UserError
 from ..geodata.legend import class_key
-from ..translation import tr
 from .classes import Classes, show_classes
 from .desk import Desk
 from .finish_page import FinishPage

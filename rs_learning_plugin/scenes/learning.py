@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 
 from ..classification.base import UNLABELLED
 from ..classification.scorers import KernelScorer, rbf, softmax, squared_distances
-from ..clustering import kmeans
+from ..k_means import kmeans
 from .embedding import unit
 
 SHARPNESS = 5.5  # turns scores into logits

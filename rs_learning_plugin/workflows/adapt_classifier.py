@@ -23,8 +23,8 @@ from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .apply_classifier import check_map_outputs
 from .classify import Learner, write_outputs
-from .image_sample import ImageSample
-from .source_labels import SourceLabels, source_labels
+from .land_cover.image_sample import ImageSample
+from .land_cover.source_labels import SourceLabels, source_labels
 from .suggest_samples import NothingLeft, next_batch, suggestion_layer
 
 

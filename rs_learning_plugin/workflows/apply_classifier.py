@@ -25,7 +25,7 @@ from ..geodata.region import Region
 from ..progress import SILENT, Progress
 from ..threads import map_in_order, single_threaded_blas
 from .backbone_files import BackboneSource
-from .classifier_model import ClassifierModel
+from .models.classifier import ClassifierModel
 
 NO_CONFIDENCE = -1.0
 _SHORTCUT_PIXELS = 2_000_000

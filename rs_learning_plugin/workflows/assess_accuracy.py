@@ -16,9 +16,9 @@ from ..geodata.raster import Raster, RasterSource
 from ..geodata.strata import codes_at, read_strata
 from ..geodata.vectors import Feature, Layer, LayerSource
 from ..progress import SILENT, Progress
-from .accuracy_report import write_accuracy_report
-from .class_matching import match_classes
-from .sample_design import read_design
+from .assessment.accuracy_report import write_accuracy_report
+from .assessment.class_matching import match_classes
+from .assessment.sample_design import read_design
 
 
 @dataclass(frozen=True)

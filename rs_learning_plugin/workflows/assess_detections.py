@@ -17,8 +17,8 @@ from ..geodata.outputs import PathLike, check_outputs
 from ..geodata.shapes import Shapes, with_rows_at_negative_y
 from ..geodata.vectors import Feature, Layer, LayerSource, polygon_wkb
 from ..progress import SILENT, Progress
-from .detection_report import write_detection_report
-from .detection_search import in_any, regions_of
+from .assessment.detection_report import write_detection_report
+from .objects.search import in_any, regions_of
 
 # Keeps map coordinates as they are, with y as the row.
 _MAP = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)

@@ -21,10 +21,10 @@ from ..geodata.vectors import Layer, LayerSource, pixel_layer
 from ..progress import SILENT, Progress
 from .apply_classifier import apply_classifier, check_map_outputs
 from .backbone_files import BackboneSource
-from .classifier_model import ClassifierModel
-from .feature_choice import sample_with
-from .feature_model import FeatureModel, FeatureSource
-from .image_sample import ImageSample
+from .land_cover.feature_choice import sample_with
+from .land_cover.image_sample import ImageSample
+from .models.classifier import ClassifierModel
+from .models.features import FeatureModel, FeatureSource
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,11 @@ from ..limits import check_seed, check_whole
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
-from .extractors import BackboneView, ready, tell_backbone_time
-from .feature_model import FeatureModel, FeatureSource
-from .scene_examples import scene_examples
-from .scene_model import SceneModel
-from .scene_sample import SceneSample
+from .features.extractors import BackboneView, ready, tell_backbone_time
+from .models.features import FeatureModel, FeatureSource
+from .models.scenes import SceneModel
+from .scenes.examples import scene_examples
+from .scenes.sample import SceneSample
 
 MAX_SCENES = 500_000
 

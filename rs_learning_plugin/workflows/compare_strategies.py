@@ -19,10 +19,10 @@ from ..geodata.vectors import Feature, Layer, LayerSource
 from ..limits import check_whole
 from ..progress import SILENT, Progress
 from ..threads import map_in_order
-from .image_sample import ImageSample
-from .plot import Plot
-from .replay import first_labels, replay, split_reference
-from .report import table, tag, warning, with_swatch, write_report
+from .assessment.plot import Plot
+from .assessment.report import table, tag, warning, with_swatch, write_report
+from .land_cover.image_sample import ImageSample
+from .land_cover.replay import first_labels, replay, split_reference
 from .suggest_samples import MAX_BATCH
 
 MAX_BUDGET = 2000

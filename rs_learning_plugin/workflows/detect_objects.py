@@ -18,11 +18,12 @@ from ..geodata.vectors import Layer, LayerSource
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
-from .detection_counts import count_by_polygon
-from .detection_features import SceneSet
-from .detection_heatmap import write_heatmap
-from .detection_imagery import Imagery
-from .detection_search import (
+from .models.detector import DEFAULT_MIN_SCORE, DetectorModel, ModelSource
+from .objects.counts import count_by_polygon
+from .objects.features import SceneSet
+from .objects.heatmap import write_heatmap
+from .objects.imagery import Imagery
+from .objects.search import (
     Extent,
     SearchArea,
     image_for,
@@ -30,7 +31,6 @@ from .detection_search import (
     polygon_feature,
     visible_parts,
 )
-from .detector_model import DEFAULT_MIN_SCORE, DetectorModel, ModelSource
 
 BOX_SHAPES = ("oriented", "upright")
 _MANY_TILES = 2000

@@ -31,10 +31,10 @@ from ..geodata.region import Region
 from ..limits import check_seed
 from ..progress import SILENT, Progress
 from .backbone_files import BackboneSource
-from .extractors import BackboneView, colours_of, learned_for, ready
-from .feature_model import FeatureModel, FeatureSource
-from .filter_picture import check_picture_name, write_filters
-from .image_sample import ImageSample
+from .features.extractors import BackboneView, colours_of, learned_for, ready
+from .features.filter_picture import check_picture_name, write_filters
+from .land_cover.image_sample import ImageSample
+from .models.features import FeatureModel, FeatureSource
 
 MAX_GIGABYTES = 50
 _BLOCK_PIXELS = 256

@@ -13,9 +13,9 @@ from ..geodata.outputs import PathLike, check_outputs
 from ..geodata.raster import Raster, RasterSource
 from ..limits import check_seed
 from ..progress import SILENT, Progress
-from .band_sample import sample_bands
-from .feature_model import FeatureModel
-from .filter_picture import check_picture_name, write_filters
+from .features.band_sample import sample_bands
+from .features.filter_picture import check_picture_name, write_filters
+from .models.features import FeatureModel
 
 
 def learn_features(

@@ -17,7 +17,7 @@ from ..geodata.vectors import Feature, Layer, LayerSource
 from ..progress import SILENT, Progress
 from .apply_classifier import check_map_outputs
 from .classify import Learner, write_outputs
-from .image_sample import ImageSample
+from .land_cover.image_sample import ImageSample
 
 _FEWEST_POSITIVES = 3
 

@@ -20,9 +20,11 @@ from ..limits import check_whole
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
-from .detection_features import SceneSet, chosen_kind, prepare_features
-from .detection_scene import RasterScene
-from .detection_search import (
+from .models.detector import DetectorModel, ModelSource, Part
+from .objects.features import SceneSet, chosen_kind, prepare_features
+from .objects.object_size import check_visible, on_ground
+from .objects.scene import RasterScene
+from .objects.search import (
     Extent,
     SearchArea,
     image_for,
@@ -32,9 +34,7 @@ from .detection_search import (
     regions_of,
     visible_parts,
 )
-from .detector_model import DetectorModel, ModelSource, Part
-from .object_size import check_visible, on_ground
-from .size_estimate import USUAL_PIXELS
+from .objects.size_estimate import USUAL_PIXELS
 
 MAX_REGIONS = 1000
 _MAX_TILES = 768

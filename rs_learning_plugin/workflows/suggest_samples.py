@@ -24,7 +24,7 @@ from ..limits import check_whole
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .classify import Learner, TooFewClasses, learn
-from .image_sample import ImageSample
+from .land_cover.image_sample import ImageSample
 
 MAX_BATCH = 500
 CLASS_FIELD = "class"

@@ -25,14 +25,14 @@ from ..limits import check_seed
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
-from .detection_features import SceneSet, chosen_kind, colour_bands, prepare_features
-from .detection_imagery import Imagery
-from .detector_model import DetectorModel, Part
-from .feature_model import FeatureModel
-from .image_table import read_image_table
-from .object_size import LEAST_PIXELS, check_visible, describe, in_map_units, on_ground
-from .size_estimate import USUAL_PIXELS, class_length
-from .weak_labels import Fields, WeakLabels
+from .models.detector import DetectorModel, Part
+from .models.features import FeatureModel
+from .objects.features import SceneSet, chosen_kind, colour_bands, prepare_features
+from .objects.image_table import read_image_table
+from .objects.imagery import Imagery
+from .objects.object_size import LEAST_PIXELS, check_visible, describe, in_map_units, on_ground
+from .objects.size_estimate import USUAL_PIXELS, class_length
+from .objects.weak_labels import Fields, WeakLabels
 
 MAX_CLASSES = 20
 _OPEN_IMAGES = 64

@@ -6,13 +6,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
-from rs_learning.rs_learning_plugin.backbone_download import download_with_qgis
+from rs_learning.rs_learning_plugin.bridge.backbone_download import download_with_qgis
 from rs_learning.rs_learning_plugin.errors import Cancelled, UserError
 from rs_learning.rs_learning_plugin.features.backbone import Backbone
 from rs_learning.rs_learning_plugin.progress import Progress
 from rs_learning.rs_learning_plugin.workflows import backbone_files
 from rs_learning.rs_learning_plugin.workflows.backbone_files import BackboneSource
-from rs_learning.rs_learning_plugin.workflows.feature_cache import FeatureCache
+from rs_learning.rs_learning_plugin.workflows.objects.feature_cache import FeatureCache
 
 DOWNLOADS = [backbone_files.download_with_python, download_with_qgis]
 

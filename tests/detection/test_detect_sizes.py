@@ -3,8 +3,8 @@ import pytest
 from rs_learning.rs_learning_plugin.detection.sizes import estimate_length
 from rs_learning.rs_learning_plugin.geodata.raster import Raster
 from rs_learning.rs_learning_plugin.progress import SILENT
-from rs_learning.rs_learning_plugin.workflows.detection_imagery import Imagery
-from rs_learning.rs_learning_plugin.workflows.detection_scene import RasterScene
+from rs_learning.rs_learning_plugin.workflows.objects.imagery import Imagery
+from rs_learning.rs_learning_plugin.workflows.objects.scene import RasterScene
 from scipy import ndimage
 from synthetic import save
 

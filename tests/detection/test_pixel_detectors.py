@@ -16,9 +16,9 @@ from rs_learning.rs_learning_plugin.networks.convolution import SideBySide
 from rs_learning.rs_learning_plugin.progress import SILENT
 from rs_learning.rs_learning_plugin.workflows.backbone_files import BackboneSource
 from rs_learning.rs_learning_plugin.workflows.detect_objects import detect_objects
-from rs_learning.rs_learning_plugin.workflows.detection_imagery import Imagery
-from rs_learning.rs_learning_plugin.workflows.detection_scene import RasterScene
-from rs_learning.rs_learning_plugin.workflows.detector_model import DetectorModel
+from rs_learning.rs_learning_plugin.workflows.models.detector import DetectorModel
+from rs_learning.rs_learning_plugin.workflows.objects.imagery import Imagery
+from rs_learning.rs_learning_plugin.workflows.objects.scene import RasterScene
 from rs_learning.rs_learning_plugin.workflows.train_detector import train_detector
 from scipy import ndimage
 from synthetic import save

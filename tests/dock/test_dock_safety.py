@@ -16,7 +16,7 @@ from qgis.PyQt.QtCore import QEvent, Qt
 from qgis.PyQt.QtGui import QKeyEvent, QKeySequence
 from qgis.PyQt.QtTest import QTest
 from qgis.PyQt.QtWidgets import QApplication, QDockWidget
-from rs_learning.rs_learning_plugin import requirements
+from rs_learning.rs_learning_plugin.bridge import requirements
 from rs_learning.rs_learning_plugin.geodata.vectors import read_layer, write_layer
 
 from scripts.dock_user import pause, tabs, wait_for

@@ -15,8 +15,8 @@ from rs_learning.rs_learning_plugin.geodata.vectors import Feature, Layer, read_
 from rs_learning.rs_learning_plugin.progress import SILENT
 from rs_learning.rs_learning_plugin.workflows.apply_classifier import apply_classifier
 from rs_learning.rs_learning_plugin.workflows.classify import classify
-from rs_learning.rs_learning_plugin.workflows.enrichment import EnrichedRaster
-from rs_learning.rs_learning_plugin.workflows.extractors import colours_of
+from rs_learning.rs_learning_plugin.workflows.features.extractors import colours_of
+from rs_learning.rs_learning_plugin.workflows.land_cover.enrichment import EnrichedRaster
 from synthetic import SPECTRA, box, make_scene, read, save
 from textures import TILE, examples, make_textures
 

@@ -16,7 +16,11 @@ from rs_learning.rs_learning_plugin.workflows.extract_features import (
     extract_features,
     write_features,
 )
-from rs_learning.rs_learning_plugin.workflows.extractors import BackboneView, colours_of, ready
+from rs_learning.rs_learning_plugin.workflows.features.extractors import (
+    BackboneView,
+    colours_of,
+    ready,
+)
 from synthetic import read, save
 
 ROTATED = (500_000.0, 8.0, 6.0, 5_000_000.0, 6.0, -8.0)

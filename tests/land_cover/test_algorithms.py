@@ -25,7 +25,7 @@ from qgis.core import (
     QgsRendererCategory,
     QgsVectorLayer,
 )
-from rs_learning.rs_learning_plugin import requirements
+from rs_learning.rs_learning_plugin.bridge import requirements
 from rs_learning.rs_learning_plugin.geodata.vectors import (
     Feature,
     Layer,

@@ -12,9 +12,9 @@ from rs_learning.rs_learning_plugin.classification.svm import SVM
 from rs_learning.rs_learning_plugin.geodata.raster import Raster
 from rs_learning.rs_learning_plugin.progress import Progress
 from rs_learning.rs_learning_plugin.workflows.apply_classifier import predict, quickened
-from rs_learning.rs_learning_plugin.workflows.classifier_model import ClassifierModel
 from rs_learning.rs_learning_plugin.workflows.classify import classify
-from rs_learning.rs_learning_plugin.workflows.image_sample import ImageSample
+from rs_learning.rs_learning_plugin.workflows.land_cover.image_sample import ImageSample
+from rs_learning.rs_learning_plugin.workflows.models.classifier import ClassifierModel
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 from synthetic import draw, make_scene, points, read, save

@@ -14,7 +14,7 @@ from rs_learning.rs_learning_plugin.geodata.raster import Raster
 from rs_learning.rs_learning_plugin.geodata.shapes import Shapes
 from rs_learning.rs_learning_plugin.geodata.vectors import Layer
 from rs_learning.rs_learning_plugin.workflows.classify import learn
-from rs_learning.rs_learning_plugin.workflows.image_sample import ImageSample
+from rs_learning.rs_learning_plugin.workflows.land_cover.image_sample import ImageSample
 from rs_learning.rs_learning_plugin.workflows.suggest_samples import (
     next_batch,
     select_pixels,

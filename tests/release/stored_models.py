@@ -9,13 +9,13 @@ from osgeo import ogr
 from rs_learning.rs_learning_plugin.geodata.vectors import write_layer
 from rs_learning.rs_learning_plugin.progress import SILENT
 from rs_learning.rs_learning_plugin.workflows.apply_classifier import apply_classifier
-from rs_learning.rs_learning_plugin.workflows.classifier_model import ClassifierModel
 from rs_learning.rs_learning_plugin.workflows.classify_scenes import classify_scenes
 from rs_learning.rs_learning_plugin.workflows.detect_objects import detect_objects
-from rs_learning.rs_learning_plugin.workflows.detector_model import DetectorModel
 from rs_learning.rs_learning_plugin.workflows.extract_features import extract_features
-from rs_learning.rs_learning_plugin.workflows.feature_model import FeatureModel
-from rs_learning.rs_learning_plugin.workflows.scene_model import SceneModel
+from rs_learning.rs_learning_plugin.workflows.models.classifier import ClassifierModel
+from rs_learning.rs_learning_plugin.workflows.models.detector import DetectorModel
+from rs_learning.rs_learning_plugin.workflows.models.features import FeatureModel
+from rs_learning.rs_learning_plugin.workflows.models.scenes import SceneModel
 from synthetic import read
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"

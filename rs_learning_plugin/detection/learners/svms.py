@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.svm import LinearSVC
 
-from ...clustering import first_of_each, kmeans
+from ...k_means import first_of_each, kmeans
 from ...networks.layers import Dense
 from ...progress import Progress
 from .bags import Bags, some_of

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...clustering import kmeans
+from ...k_means import kmeans
 from ...networks.layers import Layer
 from ...progress import Progress
 from .bags import Bags, some_of

@@ -1,0 +1,1 @@
+"""Between QGIS and the workflows, for the algorithms and the dock alike."""

@@ -1,0 +1,150 @@
+"""QGIS layers to the workflows' rasters and layers, and back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsCategorizedSymbolRenderer,
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransformContext,
+    QgsFeature,
+    QgsFeatureRequest,
+    QgsFeatureSource,
+    QgsField,
+    QgsFields,
+    QgsGeometry,
+    QgsRasterLayer,
+    QgsVariantUtils,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtCore import QDate, QDateTime, QMetaType, Qt, QTime, QVariant
+
+from ..errors import UserError
+from ..geodata.legend import ClassStyle, class_key
+from ..geodata.raster import Raster
+from ..geodata.vectors import Feature, Layer
+
+WKB_TYPES = {
+    "point": Qgis.WkbType.Point,
+    "polygon": Qgis.WkbType.Polygon,
+    "multipolygon": Qgis.WkbType.MultiPolygon,
+    "unknown": Qgis.WkbType.Unknown,
+    "none": Qgis.WkbType.NoGeometry,
+}
+# QgsField takes QMetaType from QGIS 3.38 on, and only that in QGIS 4.
+_TYPES = QMetaType.Type if Qgis.versionInt() >= 33800 else QVariant.Type  # Qt 5
+_FIELD_TYPES = {
+    int: _TYPES.LongLong,
+    float: _TYPES.Double,
+    str: _TYPES.QString if _TYPES is QMetaType.Type else _TYPES.String,
+}
+
+
+def raster_path(layer: QgsRasterLayer) -> str:
+    if layer.providerType() != "gdal":
+        raise UserError(
+            f"'{layer.name()}' is a web or virtual layer, not a raster file. Export it first: "
+            "right-click the layer, choose Export > Save As, set the extent and resolution, and "
+            "save a GeoTIFF."
+        )
+    return layer.source()
+
+
+def to_raster(layer: QgsRasterLayer, more_bands: Sequence[QgsRasterLayer] = ()) -> Raster:
+    """Open a layer's file, with the CRS and extra nodata values set in its properties."""
+    path = raster_path(layer)
+    provider = layer.dataProvider()
+    assigned = layer.crs().isValid() and layer.crs() != provider.crs()
+    nodata = [
+        (
+            -math.inf if math.isnan(each.min()) else each.min(),
+            math.inf if math.isnan(each.max()) else each.max(),
+        )
+        for source in (layer, *more_bands)
+        for each in source.dataProvider().userNoDataValues(1)
+    ]
+    return Raster(
+        path,
+        more_bands=[raster_path(each) for each in more_bands],
+        crs=layer.crs().toWkt() if assigned else "",
+        nodata=nodata,
+    )
+
+
+def to_layer(
+    source: QgsFeatureSource,
+    crs: QgsCoordinateReferenceSystem,
+    transform_context: QgsCoordinateTransformContext,
+) -> Layer:
+    """A source's features in a raster's `crs`, placed as the project draws them."""
+    request = QgsFeatureRequest()
+    if crs.isValid():
+        request.setDestinationCrs(crs, transform_context)
+    names = source.fields().names()
+    features = [
+        Feature(
+            bytes(feature.geometry().asWkb()) if feature.hasGeometry() else None,
+            dict(zip(names, map(plain, feature.attributes()))),
+            feature.id(),
+        )
+        for feature in source.getFeatures(request)
+    ]
+    return Layer(features, {field.name(): _python_type(field) for field in source.fields()})
+
+
+def plain(value: Any) -> Any:
+    """An attribute value, with None for every kind of NULL and text for dates."""
+    if value is None or QgsVariantUtils.isNull(value):
+        return None
+    is_time = isinstance(value, (QDate, QDateTime, QTime))
+    return value.toString(Qt.DateFormat.ISODate) if is_time else value
+
+
+def _python_type(field: QgsField) -> type:
+    if field.type() == _TYPES.Bool:
+        return int
+    if not field.isNumeric():
+        return str
+    return float if field.type() == _FIELD_TYPES[float] else int
+
+
+def class_styles(layer: QgsVectorLayer | None, class_field: str) -> dict[Any, ClassStyle]:
+    """The name and colour of each class, if the layer is categorised by its class field."""
+    renderer = layer.renderer() if layer is not None else None
+    if not isinstance(renderer, QgsCategorizedSymbolRenderer):
+        return {}
+    if renderer.classAttribute().strip('"').casefold() != class_field.casefold():
+        return {}
+    styles = {}
+    for category in renderer.categories():
+        merged = isinstance(category.value(), list)
+        # One label over several values would give different classes the same name.
+        several = merged and len(set(map(class_key, category.value()))) > 1
+        style = ClassStyle("" if several else category.label(), category.symbol().color().name())
+        for value in category.value() if merged else [category.value()]:
+            styles[plain(value)] = style
+    return styles
+
+
+def qgis_fields(fields: dict[str, type]) -> QgsFields:
+    result = QgsFields()
+    for name, kind in fields.items():
+        result.append(QgsField(name, _FIELD_TYPES[kind]))
+    return result
+
+
+def qgis_features(layer: Layer) -> Iterable[QgsFeature]:
+    fields = qgis_fields(layer.fields)
+    for each in layer.features:
+        feature = QgsFeature(fields)
+        values = [(kind, each.attributes.get(name)) for name, kind in layer.fields.items()]
+        feature.setAttributes([None if value is None else kind(value) for kind, value in values])
+        if each.wkb is not None:
+            geometry = QgsGeometry()
+            geometry.fromWkb(each.wkb)
+            feature.setGeometry(geometry)
+        yield feature

@@ -1,0 +1,1 @@
+"""Steps of the assessments, and their HTML reports."""

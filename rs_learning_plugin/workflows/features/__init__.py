@@ -1,0 +1,1 @@
+"""Steps that the workflows with backbone or learned features share."""

@@ -1,0 +1,54 @@
+"""A bounded sample of the pixels of rasters that have the same bands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import UserError
+from ...geodata.patches import sample_patches, usable_bands
+from ...geodata.raster import Block, Raster
+from ...geodata.region import Region
+from ...progress import Progress
+from ..models.image_checks import check_bands, check_values
+
+_HALO = 8
+_BLOCK_VALUES = 80 * 80
+_BLOCK_COUNTS = (24, 144)
+_BYTES = 150 * 2**20
+
+
+class BandSample(NamedTuple):
+    bands: list[int]  # those that vary and hold data, from 0
+    blocks: list[Block]
+    levels: np.ndarray  # the root mean square of each of the bands
+
+
+def sample_bands(rasters: Sequence[Raster], seed: int, progress: Progress) -> BandSample:
+    """Each raster gives the same number of blocks. Of very many rasters, some give none."""
+    first = rasters[0]
+    for other in rasters[1:]:
+        check_bands(other, [band.name for band in first.bands], first.name, progress)
+    total = int(np.clip(_BYTES // (4 * _BLOCK_VALUES * len(first.bands)), *_BLOCK_COUNTS))
+    drawn = sorted(np.random.default_rng(seed).permutation(len(rasters))[:total])
+    chosen, patches = [rasters[each] for each in drawn], []
+    for number, raster in enumerate(chosen):
+        step = progress.part(number / len(chosen), (number + 1) / len(chosen))
+        limit = total // len(chosen)
+        patches.append(sample_patches(raster, Region(raster.grid), _HALO, seed, step, limit))
+    bands = usable_bands(first, [patch for some in patches for patch in some], progress)
+    # Popped one at a time, so that they are never all held twice.
+    blocks = [[some.pop(0).block(bands) for _ in range(len(some))] for some in patches]
+    levels = []
+    for raster, some in zip(chosen, blocks):
+        count = sum(int(valid.sum()) for _, valid in some)
+        if count == 0:
+            raise UserError(f"No sampled pixel of {raster.name} has data in all its bands.")
+        squares = sum(np.square(values, dtype=float).sum(axis=(1, 2)) for values, _ in some)
+        levels.append(np.sqrt(squares / count))
+    typical = np.maximum(np.median(levels, axis=0), 1e-30)
+    for raster in chosen if len(chosen) > 1 else []:
+        check_values(raster, bands, typical, progress, "of the other images")
+    return BandSample(bands, [block for some in blocks for block in some], typical)

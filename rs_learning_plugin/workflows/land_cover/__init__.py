@@ -1,0 +1,1 @@
+"""Steps that the land-cover workflows and the dock share."""

@@ -1,0 +1,132 @@
+"""What is learnt from an image before any label."""
+
+from __future__ import annotations
+
+from copy import copy
+from functools import cached_property
+
+import numpy as np
+
+from ...classification.examples import Pixels
+from ...classification.feature_space import FeatureSpace, fit_space
+from ...errors import UserError
+from ...features.recipe import FEATURE_SETS, SPATIAL_HALO
+from ...features.reduction import fit_recipe, with_added
+from ...features.smoothing import crop, roughness
+from ...geodata.grid import Window
+from ...geodata.patches import sample_patches, usable_bands
+from ...geodata.raster import Block, Raster, RasterSource
+from ...geodata.region import Region
+from ...geodata.vectors import Layer, LayerSource
+from ...progress import SILENT, Progress
+from ...threads import map_in_order, single_threaded_blas
+from ..features.extractors import Extractor
+from ..models.features import FeatureModel
+from .enrichment import EnrichedRaster
+from .pixel_features import PixelFeatures
+
+POOL_PIXELS = 24_000
+# Beside about 6 for all of the spatial features.
+_BACKBONE_PRIOR = 4.0
+_LEARNED_PRIOR = 1.0
+
+
+class ImageSample(PixelFeatures):
+    """A feature recipe fitted to an image, and a pool of its pixels in random order.
+
+    The pool lies inside `area` and where `mask` is not zero. Keep one sample to train or suggest
+    repeatedly: it remembers the features of labelled pixels. Use it from one thread at a time.
+    An `extractor` adds its features to the spatial ones.
+    """
+
+    def __init__(
+        self,
+        image: RasterSource,
+        features: str = "spatial",
+        area: LayerSource | None = None,
+        mask: RasterSource | None = None,
+        seed: int = 0,
+        progress: Progress = SILENT,
+        extractor: Extractor | None = None,
+    ) -> None:
+        if features not in FEATURE_SETS:
+            raise UserError(f"There are no features '{features}'. Choose from {FEATURE_SETS}.")
+        raster = Raster.of(image)
+        region = Region(
+            raster.grid,
+            None if area is None else Layer.of(area),
+            None if mask is None else Raster.of(mask),
+        )
+        halo = SPATIAL_HALO if features == "spatial" else 0
+        reading = 0.1 if extractor else 0.7
+        patches = sample_patches(raster, region, halo, seed, progress.part(0, reading))
+        bands = usable_bands(raster, patches, progress)
+        places = [(patch.window, patch.allowed) for patch in patches]
+        # Popped one at a time, so that they are never all held twice.
+        blocks = [patches.pop(0).block(bands) for _ in places]
+        if not any(crop(valid, halo).any() for _, valid in blocks):
+            raise UserError(f"No sampled pixel of {raster.name} has data in all its bands.")
+        with single_threaded_blas():
+            recipe, self.groups = fit_recipe(blocks, features == "spatial")
+        super().__init__(raster, bands, recipe, seed)
+        if extractor:
+            windows = [window for window, _ in places]
+            self.enriched = EnrichedRaster.fit(raster, extractor, windows, progress.part(0.1, 0.7))
+            count = len(self.enriched.enrichment.projection)
+            prior = _LEARNED_PRIOR if isinstance(extractor, FeatureModel) else _BACKBONE_PRIOR
+            self.recipe, self.groups = with_added(recipe, self.groups, count, prior)
+        self.pool, self.roughness = self._draw_pool(places, blocks, progress.part(0.7, 1))
+
+    @cached_property
+    def plain_space(self) -> FeatureSpace:
+        """The features at their prior weights: what is alike here is alike whatever the labels."""
+        return fit_space(self.groups, self.pool.features, None)
+
+    def _draw_pool(
+        self,
+        places: list[tuple[Window, np.ndarray]],
+        blocks: list[Block],
+        progress: Progress,
+    ) -> tuple[Pixels, np.ndarray]:
+        halo = self.recipe.halo
+        usable = np.array([a & crop(valid, halo) for (_, a), (_, valid) in zip(places, blocks)])
+        drawn = np.random.default_rng(self.seed).permutation(np.flatnonzero(usable))[:POOL_PIXELS]
+        patch, rows, cols = np.unravel_index(drawn, usable.shape)
+        features = np.empty((len(drawn), self.recipe.size), np.float32)
+        spectra = np.empty((len(drawn), len(self.bands)), np.float32)
+        rough = np.empty(len(drawn), np.float32)
+
+        def describe(number: int) -> None:
+            here = np.flatnonzero(patch == number)
+            block = blocks[number]
+            if self.enriched:
+                block = self.enriched.extend(block, places[number][0].padded(halo))
+            planes = self.recipe.compute(*block)
+            features[here] = planes[:, rows[here], cols[here]].T
+            spectra[here] = crop(blocks[number][0], halo)[:, rows[here], cols[here]].T
+            edges = roughness(self.recipe.guide(planes, 1), crop(blocks[number][1], halo))
+            rough[here] = edges[rows[here], cols[here]]
+
+        list(map_in_order(describe, range(len(blocks)), progress))
+        corners = np.array([window[:2] for window, _ in places])[patch].reshape(-1, 2)
+        return Pixels(corners[:, 0] + rows, corners[:, 1] + cols, features, spectra), rough
+
+    def with_pool(
+        self, rows: np.ndarray, cols: np.ndarray, progress: Progress = SILENT
+    ) -> tuple[ImageSample, np.ndarray]:
+        """This sample with the given pixels as its pool, and which of them hold data."""
+        squares = self.describe(rows, cols, np.ones(len(rows), int), progress)
+        features = np.array([each.features for each in squares])
+        valid = np.array([each.valid for each in squares], bool).reshape(-1, 3, 3)
+        guide = self.recipe.guide(features.reshape(-1, self.recipe.size, 3, 3).swapaxes(0, 1), 1)
+        other = copy(self)
+        other.pool = self.centres(rows, cols, squares)
+        other.roughness = roughness(guide, valid)[:, 1, 1]
+        return other.narrowed(valid[:, 1, 1]), valid[:, 1, 1]
+
+    def narrowed(self, which: np.ndarray) -> ImageSample:
+        """This sample with part of its pool. The copy may be used on another thread."""
+        other = copy(self)
+        other.pool, other.roughness = self.pool.take(which), self.roughness[which]
+        other._described = {}
+        return other

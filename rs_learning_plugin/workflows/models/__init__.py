@@ -1,0 +1,1 @@
+"""The model file, and each kind of model that it can hold."""

@@ -1,0 +1,138 @@
+"""A trained scene classifier, and its model file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...classification.scorers import KernelScorer, softmax
+from ...features.choices import TILE_SIZES
+from ...features.dense import prefixed, under
+from ...geodata.legend import Legend
+from ...geodata.outputs import PathLike
+from ...geodata.raster import Raster
+from ...progress import SILENT, Progress
+from ...scenes.embedding import Embedding
+from ...scenes.topics import topic_shares
+from ..features.extractors import restore_extractor
+from ..scenes.describer import SceneDescriber
+from .features import FeatureModel
+from .file import read_model, write_model
+from .image_checks import check_bands, check_pixel_size, check_values
+
+_KIND = "scenes"
+_MAX_TOPICS = _MAX_DIMENSIONS = 512
+
+
+@dataclass(frozen=True)
+class SceneModel:
+    describer: SceneDescriber
+    topics: np.ndarray | None  # (topics, words), if the describer counts words
+    embedding: Embedding
+    scorer: KernelScorer
+    sharpness: float
+    legend: Legend
+    band_names: list[str]
+    levels: np.ndarray  # the root mean square of each of the describer's bands
+    pixel_metres: float | None
+
+    def probabilities(self, descriptions: np.ndarray) -> np.ndarray:
+        """(classes, scenes)."""
+        groups = feature_groups(descriptions, self.describer, self.topics)
+        points = self.embedding.place(np.hstack(groups))
+        return softmax(self.sharpness * self.scorer.scores(points.T))
+
+    def check_image(self, raster: Raster, progress: Progress = SILENT) -> None:
+        check_bands(raster, self.band_names, "The model", progress)
+        remedy = "Scenes look different at another scale. Resample the image, or train on it."
+        check_pixel_size(raster, self.pixel_metres, "The model", remedy)
+        check_values(raster, self.describer.bands, self.levels, progress)
+
+    def save(self, path: PathLike) -> None:
+        extractor, extractor_arrays = self.describer.extractor.stored()
+        settings = {
+            "classes": self.legend.to_json(),
+            "band_names": self.band_names,
+            "bands": self.describer.bands,
+            "pixel_metres": self.pixel_metres,
+            "tile_size": self.describer.tile_size,
+            "extractor": extractor,
+            "pooling": "moments" if self.topics is None else "topics",
+            "sharpness": self.sharpness,
+        }
+        arrays = {
+            "levels": self.levels,
+            **({} if self.topics is None else {"topics": self.topics}),
+            **prefixed("extractor", extractor_arrays),
+            **prefixed("embedding", vars(self.embedding)),
+            **prefixed("scorer", vars(self.scorer)),
+        }
+        write_model(path, _KIND, settings, arrays)
+
+    @classmethod
+    def load(cls, path: PathLike) -> SceneModel:
+        return read_model(path, _KIND, _build)
+
+
+def feature_groups(
+    descriptions: np.ndarray, describer: SceneDescriber, topics: np.ndarray | None
+) -> list[np.ndarray]:
+    """What the patterns say, and what the bands say."""
+    patterns, bands = np.hsplit(descriptions, [describer.feature_count])
+    return [patterns if topics is None else np.sqrt(topic_shares(topics, patterns)), bands]
+
+
+def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> SceneModel:
+    def single(name: str) -> np.ndarray:
+        return arrays[name].astype(np.float32)
+
+    names = [str(name) for name in settings["band_names"]]
+    has_topics = {"moments": False, "topics": True}[settings["pooling"]]
+    describer = SceneDescriber(
+        restore_extractor(settings["extractor"], under("extractor", arrays), len(names)),
+        [int(band) for band in settings["bands"]],
+        int(settings["tile_size"]),
+        has_topics,
+    )
+    machine = [single(f"scorer/{name}") for name in ("centres", "weights", "offsets")]
+    model = SceneModel(
+        describer,
+        arrays["topics"].astype(float) if has_topics else None,
+        Embedding(single("embedding/centre"), single("embedding/projection")),
+        KernelScorer(machine[0], machine[1], machine[2], float(arrays["scorer/gamma"].item())),
+        float(settings["sharpness"]),
+        Legend.from_json(settings["classes"]),
+        names,
+        arrays["levels"].astype(float),
+        None if settings["pixel_metres"] is None else float(settings["pixel_metres"]),
+    )
+    if not _is_consistent(model):
+        raise ValueError("its parts do not fit together")
+    return model
+
+
+def _is_consistent(model: SceneModel) -> bool:
+    describer, topics, embedding = model.describer, model.topics, model.embedding
+    if topics is not None and not (
+        isinstance(describer.extractor, FeatureModel)
+        and topics.shape[1:] == (describer.feature_count,)
+        and 0 < len(topics) <= _MAX_TOPICS
+        and ((topics >= 0) & (topics <= 1)).all()
+    ):
+        return False
+    width = (describer.feature_count if topics is None else len(topics)) + 2 * len(describer.bands)
+    return (
+        TILE_SIZES[0] <= describer.tile_size <= TILE_SIZES[1]
+        and len(describer.bands) > 0
+        and all(0 <= band < len(model.band_names) for band in describer.bands)
+        and model.levels.shape == (len(describer.bands),)
+        and bool((model.levels > 0).all())
+        and (model.pixel_metres is None or model.pixel_metres > 0)
+        and embedding.centre.shape == embedding.projection.shape[1:] == (width,)
+        and 0 < len(embedding.projection) <= _MAX_DIMENSIONS
+        and 0 < model.sharpness < 1000
+        and model.scorer.gamma < 1000
+        and model.scorer.fits(len(embedding.projection), len(model.legend))
+    )

@@ -1,0 +1,1 @@
+"""Steps that the detection workflows share."""

@@ -1,0 +1,54 @@
+"""The length of a class's objects on the ground, from its labels."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...detection.discovery import discover
+from ...detection.evidence import Evidence
+from ...detection.ground import Ground
+from ...detection.scene import cell_size
+from ...detection.sizes import estimate_length
+from ...detection.steered.finder import ground_from_pixels
+from ...progress import Progress
+from .features import SceneSet
+
+USUAL_PIXELS = 52
+_ENOUGH_POINTS = 3
+_SAME_SIZE = 1.5
+
+
+def class_length(
+    scene_set: SceneSet, evidence: Evidence, given: float | None, alone: bool, progress: Progress
+) -> float:
+    """One `given` length cannot suit every class, so it is checked unless the class is `alone`."""
+    clicked = len(evidence.points) >= _ENOUGH_POINTS or not evidence.positive_bags
+    if given is not None and (alone or not clicked):
+        return given
+    if clicked:
+        length = _measure(scene_set, evidence, progress)
+        return given if given is not None and _is_near(length, given) else length
+    # Objects in bags must be found before they can be measured, and finding them needs a size.
+    length = USUAL_PIXELS * scene_set.images[0].pixel_side
+    for done in range(2):
+        step = progress.part(done / 2, (done + 1) / 2)
+        guess, cell = length, cell_size(length)
+        scenes, in_cells = scene_set.with_evidence(cell, evidence)
+        describe = ground_from_pixels if scene_set.is_pixels_only else Ground
+        ground = describe(scenes, in_cells, guess / cell, step.part(0, 0.9))
+        found, _ = discover(ground, np.random.default_rng(0), step.part(0.9, 0.95))
+        in_pixels = Evidence(found).scaled(np.array([scene.cell_pixels for scene in scenes]))
+        length = _measure(scene_set, in_pixels, step.part(0.95, 1))
+        if _is_near(length, guess):
+            break
+    return length
+
+
+def _measure(scene_set: SceneSet, evidence: Evidence, progress: Progress) -> float:
+    pixel = scene_set.images[int(evidence.points[0, 0])].pixel_side
+    scenes, scaled = scene_set.with_evidence(pixel, Evidence(evidence.points))
+    return pixel * estimate_length(scenes, scaled.points, progress)
+
+
+def _is_near(first: float, second: float) -> bool:
+    return 1 / _SAME_SIZE < first / second < _SAME_SIZE
