@@ -6,10 +6,9 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
-from operator import methodcaller
+from functools import cache
 from typing import Any, Callable, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -63,7 +62,7 @@ def map_in_order(
 
     with single_threaded_blas(), ThreadPoolExecutor(progress.threads) as pool:
         try:
-            yield from in_order(partial(pool.submit, run), methodcaller("result"), items, progress)
+            yield from in_order(lambda item: pool.submit(run, item), Future.result, items, progress)
         finally:
             pool.shutdown(cancel_futures=True)
 

@@ -48,6 +48,7 @@ class Examples:
     tuning: np.ndarray  # numbers of pixels
     surroundings: np.ndarray  # (features, tuning pixels, side, side), RADIUS around each
     surroundings_valid: np.ndarray  # (tuning pixels, side, side)
+    as_points: bool = False  # whether each pixel of a polygon counts like a point
 
     @property
     def class_count(self) -> int:
@@ -56,6 +57,8 @@ class Examples:
     @property
     def polygon_share(self) -> float:
         """The share of the label features that cover several pixels."""
+        if self.as_points:
+            return 0.0
         return float(np.mean(np.unique(self.folds, return_counts=True)[1] > 1))
 
     def discounts(self) -> tuple[float, np.ndarray]:
@@ -66,7 +69,7 @@ class Examples:
         """
         _, fold, sizes = np.unique(self.folds, return_inverse=True, return_counts=True)
         drawn = (sizes[fold] > 1) | (self.folds < 0)
-        if not drawn.any():
+        if self.as_points or not drawn.any():
             return 1.0, np.ones(len(drawn))
         worth = min(1.0, _POLYGON_WORTH * len(np.unique(fold[drawn])) / drawn.sum())
         least = np.maximum(
@@ -87,6 +90,7 @@ class Examples:
             np.searchsorted(kept, self.tuning[around]),
             self.surroundings[:, around],
             self.surroundings_valid[around],
+            self.as_points,
         )
 
     def joined(self, other: Examples) -> Examples:

@@ -57,6 +57,8 @@ def adapt(
         return replace(examples, classes=positions[examples.classes])
 
     def fit(examples: Examples) -> Training:
+        # Adaptation weighs its samples itself, and a discount on top of that costs accuracy.
+        examples = replace(examples, as_points=True)
         learner, groups = METHODS[rule.method], sample.groups
         return train(learner, sample.recipe, groups, examples, sample.pool, sample.seed, progress)
 

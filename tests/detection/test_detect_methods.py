@@ -23,7 +23,8 @@ from rs_learning.rs_learning_plugin.workflows.train_detector import train_detect
 from synthetic import save
 
 # Random weights reach about 0.7 on these cars, by the boxes' contrast and the fitted shape.
-LEAST_AP = {"anomaly": 0.6}
+# Those of attention, which has no boxes, find next to nothing.
+LEAST_AP = {"anomaly": 0.6, "attention": 0.6}
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from rs_learning.rs_learning_plugin.geodata.labels import label_pixels
 from rs_learning.rs_learning_plugin.geodata.raster import Raster
 from rs_learning.rs_learning_plugin.geodata.vectors import Feature, Layer, read_layer
 from rs_learning.rs_learning_plugin.progress import SILENT
+from rs_learning.rs_learning_plugin.threads import single_threaded_blas
 from rs_learning.rs_learning_plugin.workflows.apply_classifier import apply_classifier
 from rs_learning.rs_learning_plugin.workflows.classify import classify
 from rs_learning.rs_learning_plugin.workflows.features.extractors import colours_of
@@ -77,8 +78,10 @@ def enriched(woven):
 @given(st.integers(-30, 200), st.integers(-30, 270), st.integers(1, 60), st.integers(1, 60))
 def test_added_planes_do_not_depend_on_the_window(enriched, row, col, height, width):
     whole, window = enriched.raster.grid.window.padded(100), Window(row, col, height, width)
-    part = pickle.loads(pickle.dumps(enriched)).read(window).values
-    assert np.allclose(part, enriched.read(whole).values[(..., *window.within(whole))], atol=1e-5)
+    with single_threaded_blas():  # as in every job
+        part = pickle.loads(pickle.dumps(enriched)).read(window).values
+        expected = enriched.read(whole).values[(..., *window.within(whole))]
+    assert np.allclose(part, expected, atol=1e-5)
 
 
 def test_added_planes_lie_where_their_cells_do(woven, enriched):
