@@ -2,7 +2,8 @@
 ENV ?= .env
 SPEC ?= environment.yml
 QGIS ?= 3.34
-JOBS ?= 2
+# One more than the cores of a small machine, since many tests wait for other processes.
+JOBS ?= 3
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 READY = $(ENV)/.ready
 # conda turns on downloads of datum grids, which nothing here needs.

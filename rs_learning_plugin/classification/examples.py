@@ -48,7 +48,7 @@ class Examples:
     tuning: np.ndarray  # numbers of pixels
     surroundings: np.ndarray  # (features, tuning pixels, side, side), RADIUS around each
     surroundings_valid: np.ndarray  # (tuning pixels, side, side)
-    as_points: bool = False  # whether each pixel of a polygon counts like a point
+    as_points: bool = False  # whether each pixel of a polygon costs as much as a point
 
     @property
     def class_count(self) -> int:
@@ -57,8 +57,6 @@ class Examples:
     @property
     def polygon_share(self) -> float:
         """The share of the label features that cover several pixels."""
-        if self.as_points:
-            return 0.0
         return float(np.mean(np.unique(self.folds, return_counts=True)[1] > 1))
 
     def discounts(self) -> tuple[float, np.ndarray]:
