@@ -14,7 +14,6 @@ from rs_learning.rs_learning_plugin.networks.layers import (
 )
 from rs_learning.rs_learning_plugin.networks.losses import (
     binary_cross_entropy,
-    softmax_cross_entropy,
 )
 from rs_learning.rs_learning_plugin.networks.training import EarlyStopping, gradients_of, train
 from rs_learning.rs_learning_plugin.progress import Progress
@@ -32,7 +31,6 @@ def test_the_layers_gradients_match_finite_differences(activation):
     [
         partial(binary_cross_entropy, targets=np.linspace(0, 1, 12).reshape(4, 3)),
         partial(binary_cross_entropy, targets=np.eye(4, 3), weights=np.arange(3.0)),
-        partial(softmax_cross_entropy, classes=np.array([0, 2, 1, 2])),
     ],
 )
 def test_the_losses_slopes_match_finite_differences(loss):
@@ -42,8 +40,8 @@ def test_the_losses_slopes_match_finite_differences(loss):
 
 def test_a_hidden_layer_learns_exclusive_or():
     inputs = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]], np.float32)
-    network = perceptron(2, 16, 2, np.random.default_rng(0))
-    loss = partial(softmax_cross_entropy, classes=np.array([0, 1, 1, 0]))
+    network = perceptron(2, 16, 1, np.random.default_rng(0))
+    loss = partial(binary_cross_entropy, targets=np.array([[0], [1], [1], [0]]))
     train(network.parameters, lambda _: gradients_of(network, inputs, loss), 200, 0.05)
     assert loss(network(inputs))[0] < 0.01
 
