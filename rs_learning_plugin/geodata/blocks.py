@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Callable, Protocol, TypeVar
 
@@ -13,6 +14,8 @@ from .grid import Window
 from .raster import Block
 
 Result = TypeVar("Result")
+
+_WORKING_BYTES = 700 * 2**20
 
 
 class Readable(Protocol):
@@ -28,6 +31,7 @@ def run_blocks(
     *,
     halo: int = 0,
     bands: Sequence[int] | None = None,
+    block_bytes: int = 1,
     progress: Progress = SILENT,
     scheduler: str | None = None,
 ) -> Generator[tuple[Window, Result], None, None]:
@@ -35,7 +39,10 @@ def run_blocks(
 
     The function sees `halo` more pixels on every side; those off the raster are not valid. With
     the address of a Dask `scheduler`, its workers read and compute in place of local threads.
+    Fewer threads run if the `block_bytes` that each needs would take too much memory.
     """
+    threads = min(max(_WORKING_BYTES // block_bytes, 1), progress.threads)
+    progress = replace(progress, threads=threads)
     run = partial(_run_block, raster, function, halo, bands)
     if scheduler:
         return map_on_cluster(scheduler, run, windows, progress)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,11 +56,14 @@ class PixelLabels:
             sentences.append(f"Label features not used: {reasons}.")
         if self.disputed_pixels:
             sentences.append(f"Pixels left out where labels disagree: {self.disputed_pixels}.")
-        empty = np.setdiff1d(np.arange(len(self.legend)), self.classes[kept])
-        if len(empty):
-            names = ", ".join(f"'{self.legend[position].name}'" for position in empty)
-            sentences.append(f"Classes left with no label: {names}.")
-        return " ".join(sentences)
+        return " ".join(sentences + lost_classes(self.legend, self.classes[kept]))
+
+
+def lost_classes(legend: Legend, present: Iterable[int]) -> list[str]:
+    """A sentence that names the classes whose positions are not `present`, if there are any."""
+    kept = set(present)
+    names = ", ".join(f"'{each.name}'" for n, each in enumerate(legend.classes) if n not in kept)
+    return [f"Classes left with no label: {names}."] if names else []
 
 
 def label_pixels(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .layers import Backward, Layer
+from .layers import Backward, Composite, Layer
 
 
 class Convolution(Layer):
@@ -72,15 +72,8 @@ class MaxPool(Layer):
         return outputs, backward
 
 
-class SideBySide(Layer):
+class SideBySide(Composite):
     """Layers that take the same inputs. Their channels are joined."""
-
-    def __init__(self, *layers: Layer) -> None:
-        self.layers = layers
-
-    @property
-    def parameters(self) -> list[np.ndarray]:
-        return [each for layer in self.layers for each in layer.parameters]
 
     def forward(self, inputs: np.ndarray) -> tuple[np.ndarray, Backward]:
         outputs, steps = zip(*(layer.forward(inputs) for layer in self.layers))

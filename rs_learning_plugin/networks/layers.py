@@ -83,7 +83,9 @@ class Sigmoid(Layer):
         return outputs, lambda slope, _: (slope * outputs * (1 - outputs), [])
 
 
-class Sequential(Layer):
+class Composite(Layer):
+    """A layer made of others."""
+
     def __init__(self, *layers: Layer) -> None:
         self.layers = layers
 
@@ -91,6 +93,8 @@ class Sequential(Layer):
     def parameters(self) -> list[np.ndarray]:
         return [each for layer in self.layers for each in layer.parameters]
 
+
+class Sequential(Composite):
     def forward(self, inputs: np.ndarray) -> tuple[np.ndarray, Backward]:
         steps: list[Backward] = []
         for layer in self.layers:

@@ -31,7 +31,6 @@ NO_CONFIDENCE = -1.0
 _SHORTCUT_PIXELS = 2_000_000
 _SAMPLE_PIXELS = 48_000
 _MANY_BANDS = 100  # make each patch slow to read
-_WORKING_BYTES = 700 * 2**20
 _LARGE_BLOCK_BYTES = 130 * 2**20
 
 
@@ -133,14 +132,14 @@ def predict(
         return 4 * planes * (side + 2 * classifier.halo) ** 2
 
     side = block_size or (512 if block_bytes(512) <= _LARGE_BLOCK_BYTES else 256)
-    threads = int(np.clip(_WORKING_BYTES // block_bytes(side), 1, progress.threads))
     return run_blocks(
         model.for_image(raster).enriched or raster,
         partial(predict_block, classifier, with_confidence=with_confidence),
         window.split(side),
         halo=classifier.halo,
         bands=model.bands,
-        progress=replace(progress, threads=threads),
+        block_bytes=block_bytes(side),
+        progress=progress,
         scheduler=scheduler,
     )
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -39,7 +38,6 @@ from .models.features import FeatureModel, FeatureSource
 MAX_GIGABYTES = 50
 _BLOCK_PIXELS = 256
 _TIFF_STEP = 16  # the side of a GeoTIFF's tiles is a multiple of this
-_WORKING_BYTES = 700 * 2**20
 
 
 def extract_features(
@@ -124,14 +122,14 @@ def write_features(
     step = math.lcm(_TIFF_STEP, alignment(extractor) // stride)
     cells = step * max(1, block_pixels // (step * stride))
     block_bytes = 4 * 3 * (len(bands) * (cells * stride) ** 2 + extractor.size * cells**2)
-    threads = int(np.clip(_WORKING_BYTES // block_bytes, 1, progress.threads))
     blocks = run_blocks(
         raster.for_sweep(),
         partial(_describe, extractor),
         covered.split(cells * stride),
         halo=extractor.halo,
         bands=bands,
-        progress=replace(progress, threads=threads),
+        block_bytes=block_bytes,
+        progress=progress,
         scheduler=scheduler,
     )
     # Such numbers hardly compress, and trying takes longer than computing them.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import UserError
-from ...geodata.labels import PixelLabels, label_pixels
+from ...geodata.labels import PixelLabels, label_pixels, lost_classes
 from ...geodata.legend import ClassStyle, Legend
 from ...geodata.scene_units import Units
 from ...geodata.shapes import Shapes
@@ -52,11 +52,7 @@ class SceneExamples:
             sentences.append(f"Label features in none of the polygons: {outside}.")
         if self.disputed:
             sentences.append(f"Scenes left out where labels disagree: {self.disputed}.")
-        if missing := [
-            f"'{c.name}'" for n, c in enumerate(self.legend.classes) if n not in present
-        ]:
-            sentences.append(f"Classes left with no label: {', '.join(missing)}.")
-        return " ".join(sentences).strip()
+        return " ".join(sentences + lost_classes(self.legend, present)).strip()
 
 
 def scene_examples(
