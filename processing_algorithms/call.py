@@ -23,6 +23,7 @@ from qgis.core import (
 
 from ..rs_learning_plugin.bridge import qgis_layers
 from ..rs_learning_plugin.bridge.backbone_download import download_with_qgis
+from ..rs_learning_plugin.bridge.qgis_rasters import to_raster
 from ..rs_learning_plugin.bridge.qgis_threads import thread_limit
 from ..rs_learning_plugin.errors import UserError
 from ..rs_learning_plugin.geodata.legend import ClassStyle
@@ -95,12 +96,12 @@ class Call:
         return layer
 
     def raster(self, name: str) -> Raster:
-        return qgis_layers.to_raster(self.raster_layer(name))
+        return to_raster(self.raster_layer(name))
 
     def image(self) -> Raster:
         """INPUT with its MORE_BANDS."""
         more = self.algorithm.parameterAsLayerList(self.parameters, "MORE_BANDS", self.context)
-        return qgis_layers.to_raster(self.raster_layer(), more)
+        return to_raster(self.raster_layer(), more)
 
     def layer(self, name: str, crs: QgsCoordinateReferenceSystem | None = None) -> Layer:
         """The features, or the selected ones, in `crs`: by default that of the INPUT raster."""

@@ -60,7 +60,7 @@ class LearnFeatures(Algorithm):
         add_filter_picture(self)
 
     def execute(self, call: Call) -> dict[str, Any]:
-        from ..rs_learning_plugin.bridge.qgis_layers import to_raster
+        from ..rs_learning_plugin.bridge.qgis_rasters import to_raster
         from ..rs_learning_plugin.workflows.learn_features import learn_features
 
         more = self.parameterAsLayerList(call.parameters, "MORE_IMAGES", call.context)

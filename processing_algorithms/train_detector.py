@@ -95,7 +95,7 @@ class TrainDetector(DetectionAlgorithm):
         self.addOutput(QgsProcessingOutputNumber("OBJECT_SIZE", tr("Typical object length")))
 
     def execute(self, call: Call) -> dict[str, Any]:
-        from ..rs_learning_plugin.bridge.qgis_layers import to_raster
+        from ..rs_learning_plugin.bridge.qgis_rasters import to_raster
         from ..rs_learning_plugin.workflows.train_detector import train_detector
 
         images = [call.raster_layer()] if call.given("INPUT") else []

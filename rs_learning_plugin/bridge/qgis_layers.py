@@ -1,9 +1,8 @@
-"""QGIS layers to the workflows' rasters and layers, and back."""
+"""QGIS vector layers to the workflows' layers, and back."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from qgis.core import (
@@ -17,15 +16,12 @@ from qgis.core import (
     QgsField,
     QgsFields,
     QgsGeometry,
-    QgsRasterLayer,
     QgsVariantUtils,
     QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QDate, QDateTime, QMetaType, Qt, QTime, QVariant
 
-from ..errors import UserError
 from ..geodata.legend import ClassStyle, class_key
-from ..geodata.raster import Raster
 from ..geodata.vectors import Feature, Layer
 
 WKB_TYPES = {
@@ -42,37 +38,6 @@ _FIELD_TYPES = {
     float: _TYPES.Double,
     str: _TYPES.QString if _TYPES is QMetaType.Type else _TYPES.String,
 }
-
-
-def raster_path(layer: QgsRasterLayer) -> str:
-    if layer.providerType() != "gdal":
-        raise UserError(
-            f"'{layer.name()}' is a web or virtual layer, not a raster file. Export it first: "
-            "right-click the layer, choose Export > Save As, set the extent and resolution, and "
-            "save a GeoTIFF."
-        )
-    return layer.source()
-
-
-def to_raster(layer: QgsRasterLayer, more_bands: Sequence[QgsRasterLayer] = ()) -> Raster:
-    """Open a layer's file, with the CRS and extra nodata values set in its properties."""
-    path = raster_path(layer)
-    provider = layer.dataProvider()
-    assigned = layer.crs().isValid() and layer.crs() != provider.crs()
-    nodata = [
-        (
-            -math.inf if math.isnan(each.min()) else each.min(),
-            math.inf if math.isnan(each.max()) else each.max(),
-        )
-        for source in (layer, *more_bands)
-        for each in source.dataProvider().userNoDataValues(1)
-    ]
-    return Raster(
-        path,
-        more_bands=[raster_path(each) for each in more_bands],
-        crs=layer.crs().toWkt() if assigned else "",
-        nodata=nodata,
-    )
 
 
 def to_layer(

@@ -8,7 +8,7 @@ from qgis.core import QgsGeometry, QgsRasterLayer
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QWidget
 
-from ..bridge.qgis_layers import to_raster
+from ..bridge.qgis_rasters import to_raster
 from ..bridge.translation import tr
 from . import keys
 from .close_up import CloseUp

@@ -11,7 +11,8 @@ from qgis.core import QgsFeature, QgsGeometry, QgsRasterLayer, QgsSpatialIndex, 
 from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
 from ..bridge.detection_styles import style_boxes
-from ..bridge.qgis_layers import qgis_features, to_raster
+from ..bridge.qgis_layers import qgis_features
+from ..bridge.qgis_rasters import to_raster
 from ..bridge.translation import tr
 from ..geodata.vectors import Layer
 from ..progress import SILENT, Progress

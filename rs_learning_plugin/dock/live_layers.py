@@ -23,7 +23,7 @@ from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtWidgets import QCheckBox, QWidget
 from qgis.PyQt.QtXml import QDomDocument, QDomElement
 
-from ..bridge.qgis_layers import to_raster
+from ..bridge.qgis_rasters import to_raster
 from ..bridge.translation import tr
 from ..geodata.gdal_errors import gdal_errors
 from ..geodata.grid import Grid, Window

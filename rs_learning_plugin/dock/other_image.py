@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..bridge.qgis_layers import plain, to_raster
+from ..bridge.qgis_layers import plain
+from ..bridge.qgis_rasters import to_raster
 from ..bridge.translation import tr
 from ..errors import UserError
 from .classes import classes_of

@@ -12,7 +12,7 @@ from qgis.PyQt.QtCore import Qt, pyqtSignal
 from qgis.PyQt.QtWidgets import QCheckBox, QComboBox, QRadioButton, QSpinBox, QWidget
 
 from ..active.strategies import STRATEGIES
-from ..bridge.qgis_layers import raster_path
+from ..bridge.qgis_rasters import raster_path
 from ..bridge.translation import tr
 from ..errors import UserError
 from . import label_files

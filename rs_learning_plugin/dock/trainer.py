@@ -12,7 +12,7 @@ from qgis.core import QgsRasterLayer
 from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
 from ..active.strategies import ADAPTATIONS, DEFAULT_STRATEGY, STRATEGIES
-from ..bridge.qgis_layers import to_raster
+from ..bridge.qgis_rasters import to_raster
 from ..classification.methods import DEFAULT_METHOD, METHODS, SUGGESTING_METHOD
 from ..geodata.legend import ClassStyle
 from ..geodata.vectors import Layer
