@@ -17,9 +17,11 @@ from .legend import Legend, MapClass
 from .outputs import PathLike
 from .raster import Raster
 from .raster_writer import write_raster
+from .training_pixels import TrainingPixels
 
 # Inside the TIFF, so it survives a copy that leaves the .aux.xml behind.
 _LEGEND_KEY = "RS_LEARNING_CLASSES"
+_TRAINING_KEY = "RS_LEARNING_TRAINING_PIXELS"
 
 
 def storage(legend: Legend) -> tuple[np.dtype, int]:
@@ -35,7 +37,7 @@ def storage(legend: Legend) -> tuple[np.dtype, int]:
 
 @contextmanager
 def write_class_map(
-    path: PathLike, grid: Grid, legend: Legend
+    path: PathLike, grid: Grid, legend: Legend, trained_on: TrainingPixels | None = None
 ) -> Iterator[Callable[[Window, np.ndarray], None]]:
     """Yield a function that writes legend positions; the position past the last is nodata."""
     dtype, nodata = storage(legend)
@@ -43,6 +45,8 @@ def write_class_map(
     with write_raster(path, grid, dtype, nodata) as writer:
         with gdal_errors(f"Cannot write {path}"):
             _attach(writer.dataset, legend, dtype)
+            if trained_on and trained_on.images:
+                writer.dataset.SetMetadataItem(_TRAINING_KEY, trained_on.to_text())
         yield lambda window, positions: writer.write(window, values.take(positions))
 
 
@@ -92,6 +96,15 @@ def stored_classes(raster: Raster) -> dict[int, MapClass]:
         return {each.id: each for each in Legend.from_json(json.loads(text)).classes}
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"The class names stored in {raster.path} are damaged.") from error
+
+
+def stored_training_pixels(raster: Raster) -> TrainingPixels:
+    with gdal_errors(f"Cannot read {raster.path}"):
+        text = raster.dataset.GetMetadataItem(_TRAINING_KEY)
+    try:
+        return TrainingPixels.from_text(text)
+    except (ValueError, TypeError) as error:
+        raise UserError(f"The training pixels stored in {raster.path} are damaged.") from error
 
 
 def _hex(colours: gdal.ColorTable | None, value: int) -> str:
