@@ -84,20 +84,46 @@ class Algorithm(QgsProcessingAlgorithm):
     def execute(self, call: Call) -> dict[str, Any]:
         raise NotImplementedError
 
+    def checkParameterValues(
+        self, parameters: dict[str, Any], context: QgsProcessingContext
+    ) -> tuple[bool, str]:
+        from .raster_containers import with_first_subdatasets
+
+        values = with_first_subdatasets(self, parameters, context)
+        return super().checkParameterValues(values, context)
+
+    def prepareAlgorithm(
+        self,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback | None,
+    ) -> bool:
+        """QGIS calls this on the layers' own thread, in a model or a batch too."""
+        from ..rs_learning_plugin.bridge.requirements import check_requirements
+
+        self._prepared: Call | UserError | None
+        try:
+            check_requirements()
+            from .call import Call
+
+            self._prepared = Call(self, parameters, context, feedback or QgsProcessingFeedback())
+        except UserError as error:
+            # Raised here, it would reach a script only as "There were errors".
+            self._prepared = UserError(str(error))
+        return True
+
     def processAlgorithm(
         self,
         parameters: dict[str, Any],
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback | None,
     ) -> dict[str, Any]:
-        from ..rs_learning_plugin.bridge.requirements import check_requirements
-
+        # QGIS may keep the algorithm, which must not keep the inputs open.
+        call, self._prepared = self._prepared, None
+        if call is None or isinstance(call, UserError):
+            raise QgsProcessingException(str(call or "The algorithm was not prepared."))
         try:
-            check_requirements()
-            from .call import Call
-
-            call = Call(self, parameters, context, feedback or QgsProcessingFeedback())
-            call.check_outputs()
+            call.context = context  # in the background, another than it was prepared with
             return self.execute(call)
         except UserError as error:
             raise QgsProcessingException(str(error)) from None

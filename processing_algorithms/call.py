@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Callable, ClassVar
 
 from qgis.core import (
     QgsCoordinateReferenceSystem,
-    QgsFeatureRequest,
     QgsMapLayer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
-    QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
     QgsProcessingLayerPostProcessorInterface,
     QgsProcessingOutputLayerDefinition,
     QgsProperty,
     QgsRasterLayer,
-    QgsVectorLayer,
 )
 
 from ..rs_learning_plugin.bridge import qgis_layers
 from ..rs_learning_plugin.bridge.backbone_download import download_with_qgis
-from ..rs_learning_plugin.bridge.qgis_rasters import to_raster
 from ..rs_learning_plugin.bridge.qgis_threads import thread_limit
 from ..rs_learning_plugin.errors import UserError
 from ..rs_learning_plugin.geodata.legend import ClassStyle
@@ -33,9 +28,15 @@ from ..rs_learning_plugin.geodata.vectors import Layer
 from ..rs_learning_plugin.progress import Progress
 from ..rs_learning_plugin.workflows.backbone_files import BackboneSource
 from .destinations import Place, fill, fit_to_format, write_file
+from .inputs import Inputs
 
 
 class Call:
+    """Made on the thread that owns the layers. Afterwards it reads none, so any thread may use it.
+
+    `context` serves plain values and outputs; a layer's parameter must not be resolved with it.
+    """
+
     def __init__(
         self,
         algorithm: QgsProcessingAlgorithm,
@@ -53,6 +54,8 @@ class Call:
             feedback.isCanceled,
             threads=thread_limit(context),
         )
+        self._inputs = Inputs(algorithm, parameters, context, self.given)
+        self.check_outputs()
 
     def given(self, name: str) -> bool:
         value = self.parameters.get(name)
@@ -96,36 +99,44 @@ class Call:
         return layer
 
     def raster(self, name: str) -> Raster:
-        return to_raster(self.raster_layer(name))
+        return self._inputs.raster(name).raster
+
+    def rasters(self, name: str) -> list[Raster]:
+        """Those of a parameter that takes one or several; none if it was left out."""
+        return [each.raster for each in self._inputs.rasters.get(name, [])]
 
     def image(self) -> Raster:
         """INPUT with its MORE_BANDS."""
-        more = self.algorithm.parameterAsLayerList(self.parameters, "MORE_BANDS", self.context)
-        return to_raster(self.raster_layer(), more)
+        return self.raster("INPUT")
+
+    def crs(self, name: str = "INPUT") -> QgsCoordinateReferenceSystem:
+        """That of a vector layer, a raster, or the first of several rasters."""
+        return self._inputs.of(name).crs
+
+    def extent(self, name: str) -> tuple[float, float, float, float] | None:
+        """West, south, east and north in the CRS of INPUT."""
+        return self._inputs.extents.get(name)
 
     def layer(self, name: str, crs: QgsCoordinateReferenceSystem | None = None) -> Layer:
-        """The features, or the selected ones, in `crs`: by default that of the INPUT raster."""
-        source = self.algorithm.parameterAsSource(self.parameters, name, self.context)
-        if source is None:
-            raise UserError(self.algorithm.invalidSourceError(self.parameters, name))
-        # A polygon that crosses itself still covers pixels.
-        source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)
-        target = self.raster_layer().crs() if crs is None else crs
-        if target.isValid() and source.featureCount() and not source.sourceCrs().isValid():
-            self.progress.warn(f"{source.sourceName()} has no CRS; the image's is assumed.")
-        return qgis_layers.to_layer(source, target, self.context.transformContext())
+        """The features, or the selected ones, in `crs`: by default that of INPUT."""
+        source = self._inputs.vector(name)
+        target = self.crs() if crs is None else crs
+        layer = source.read(target)
+        if target.isValid() and layer.features and not source.crs.isValid():
+            self.progress.warn(f"{source.name} has no CRS; the image's is assumed.")
+        return layer
 
     def optional_layer(self, name: str) -> Layer | None:
         return self.layer(name) if self.given(name) else None
 
     def class_styles(self, name: str, class_field: str) -> dict[Any, ClassStyle]:
-        layer = self._map_layer(name)
-        if isinstance(layer, QgsVectorLayer) and layer.renderer() is None:
-            return {}
-        if layer is not None and self.context.temporaryLayerStore().mapLayer(layer.id()):
-            # Processing opens a file without the style that was saved with it.
-            layer.loadDefaultStyle()
-        return qgis_layers.class_styles(layer, class_field)
+        """Names and colours by class value, from a vector layer's style and value map."""
+        styles = self._inputs.vector(name).styles if self.given(name) else {}
+        return styles.get(class_field.casefold(), {})
+
+    def palette(self, name: str) -> dict[Any, ClassStyle]:
+        """Names and colours by pixel value, from a raster layer's paletted style."""
+        return self._inputs.raster(name).palette
 
     def output_file(self, name: str) -> str | None:
         path = self.algorithm.parameterAsFileOutput(self.parameters, name, self.context)
@@ -138,7 +149,7 @@ class Call:
         self, name: str, layer: Layer, crs: QgsCoordinateReferenceSystem | None = None
     ) -> str | None:
         """Write features to a sink, in `crs` (by default the INPUT raster's); return its id."""
-        crs = self.raster_layer().crs() if crs is None else crs
+        crs = self.crs() if crs is None else crs
         path, table = self._destination(name)
         whole_file = bool(path) and not table
         if whole_file:
@@ -163,7 +174,10 @@ class Call:
     def check_outputs(self) -> None:
         """Refuse outputs that would replace an input."""
         definitions = self.algorithm.destinationParameterDefinitions()
-        outputs, inputs = [self._destination(each.name()) for each in definitions], self._inputs()
+        outputs, inputs = (
+            [self._destination(each.name()) for each in definitions],
+            self._inputs.places,
+        )
         check_outputs([each.path for each in outputs if not each.table], [])
         for output in outputs:
             check_outputs([output.path], [each.path for each in inputs if output.may_replace(each)])
@@ -177,31 +191,6 @@ class Call:
             value = value.valueAsString(self.context.expressionContext())[0]
         extension = self.algorithm.parameterDefinition(name).defaultFileExtension()
         return Place.of_output(value if isinstance(value, str) else "", extension)
-
-    def _map_layer(self, name: str) -> QgsMapLayer | None:
-        value = self.parameters.get(name)
-        if isinstance(value, QgsProcessingFeatureSourceDefinition):
-            value = value.source
-        return self.algorithm.parameterAsLayer({name: value}, name, self.context)
-
-    def _input_layers(self) -> Iterator[QgsMapLayer]:
-        for each in self.algorithm.parameterDefinitions():
-            if not self.given(each.name()):
-                continue
-            if each.type() == "multilayer":
-                yield from self.algorithm.parameterAsLayerList(
-                    self.parameters, each.name(), self.context
-                )
-            elif each.type() in ("raster", "source", "vector"):
-                yield from filter(lambda layer: layer is not None, [self._map_layer(each.name())])
-
-    def _inputs(self) -> list[Place]:
-        files = [
-            Place(self.file(each.name()))
-            for each in self.algorithm.parameterDefinitions()
-            if each.type() == "file"
-        ]
-        return files + [Place.of_layer(layer) for layer in self._input_layers()]
 
 
 class _Styler(QgsProcessingLayerPostProcessorInterface):

@@ -24,12 +24,7 @@ class DetectionAlgorithm(Algorithm):
         self.add_source("AREA", "Only in these polygons", POLYGONS, "")
 
     def search_area(self, call: Call) -> dict[str, Any]:
-        extent = None
-        if call.given("EXTENT"):
-            crs = call.raster_layer().crs()
-            box = self.parameterAsExtent(call.parameters, "EXTENT", call.context, crs)
-            extent = (box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum())
-        return {"extent": extent, "area": call.optional_layer("AREA")}
+        return {"extent": call.extent("EXTENT"), "area": call.optional_layer("AREA")}
 
     def add_backbone_options(self) -> None:
         """BANDS and BACKBONE; `backbone_options` reads them, with OBJECT_SIZE."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from qgis.core import (
@@ -12,12 +13,15 @@ from qgis.core import (
     QgsCoordinateTransformContext,
     QgsFeature,
     QgsFeatureRequest,
-    QgsFeatureSource,
     QgsField,
     QgsFields,
     QgsGeometry,
+    QgsPalettedRasterRenderer,
+    QgsRasterLayer,
+    QgsValueMapFieldFormatter,
     QgsVariantUtils,
     QgsVectorLayer,
+    QgsVectorLayerFeatureSource,
 )
 from qgis.PyQt.QtCore import QDate, QDateTime, QMetaType, Qt, QTime, QVariant
 
@@ -41,12 +45,15 @@ _FIELD_TYPES = {
 
 
 def to_layer(
-    source: QgsFeatureSource,
+    source: QgsVectorLayerFeatureSource,
     crs: QgsCoordinateReferenceSystem,
     transform_context: QgsCoordinateTransformContext,
+    ids: list[int] | None = None,
 ) -> Layer:
-    """A source's features in a raster's `crs`, placed as the project draws them."""
+    """A source's features, or those with `ids`, in a raster's `crs`. Any thread may call it."""
     request = QgsFeatureRequest()
+    if ids is not None:
+        request.setFilterFids(ids)
     if crs.isValid():
         request.setDestinationCrs(crs, transform_context)
     names = source.fields().names()
@@ -93,6 +100,39 @@ def class_styles(layer: QgsVectorLayer | None, class_field: str) -> dict[Any, Cl
         for value in category.value() if merged else [category.value()]:
             styles[plain(value)] = style
     return styles
+
+
+def with_value_map(
+    styles: Mapping[Any, ClassStyle], layer: QgsVectorLayer, class_field: str
+) -> dict[Any, ClassStyle]:
+    """`styles`, with the names of the field's value map for classes that have none."""
+    column = layer.fields().lookupField(class_field)
+    if column < 0 or layer.editorWidgetSetup(column).type() != "ValueMap":
+        return dict(styles)
+    # A list of one-entry maps or, in projects from QGIS 2, one map.
+    entries = layer.editorWidgetSetup(column).config().get("map") or []
+    pairs = [
+        (name, plain(value))
+        for entry in (entries if isinstance(entries, list) else [entries])
+        for name, value in entry.items()
+        if value != QgsValueMapFieldFormatter.NULL_VALUE
+    ]
+    uses = Counter(class_key(name) for name, _ in pairs)
+    spellings = {class_key(value): value for value in styles}
+    named = dict(styles)
+    for name, value in pairs:
+        value = spellings.get(class_key(value), value)
+        style = named.get(value, ClassStyle())
+        if class_key(style.name) in (None, class_key(value)) and uses[class_key(name)] == 1:
+            named[value] = style._replace(name=name)
+    return named
+
+
+def palette_styles(layer: QgsRasterLayer) -> dict[Any, ClassStyle]:
+    """The name and colour of each pixel value, if the raster has a paletted style."""
+    renderer = layer.renderer()
+    classes = renderer.classes() if isinstance(renderer, QgsPalettedRasterRenderer) else []
+    return {class_key(each.value): ClassStyle(each.label, each.color.name()) for each in classes}
 
 
 def qgis_fields(fields: dict[str, type]) -> QgsFields:

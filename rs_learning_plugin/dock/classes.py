@@ -22,7 +22,7 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 from qgis.PyQt.QtGui import QColor
 
-from ..bridge.qgis_layers import class_styles, plain
+from ..bridge.qgis_layers import class_styles, plain, with_value_map
 from ..bridge.translation import tr
 from ..errors import UserError
 from ..geodata.legend import ClassKey, ClassStyle, Legend, class_key, default_colour
@@ -160,8 +160,10 @@ def classes_of(
     styles = class_styles(layer, field)
     # Under a style of another kind, the classes keep their names and keys.
     styles = styles or {each.value: ClassStyle(each.name, each.colour) for each in known}
+    named = with_value_map(styles, layer, field)
+    styles = styles or named
     order = list(dict.fromkeys(map(class_key, styles)))
-    legend = Legend.from_values([*styles, *values], styles)
+    legend = Legend.from_values([*styles, *values], named)
     # New labels are spelt as most are in the file: "01" must not become "1".
     spelt: dict[ClassKey | None, list[Any]] = {}
     for value, _ in Counter(values).most_common():

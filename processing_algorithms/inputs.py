@@ -1,0 +1,154 @@
+"""All that a run needs of its input layers, taken on the thread that owns them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Callable, NamedTuple
+
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsFeatureRequest,
+    QgsMapLayer,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProperty,
+    QgsRasterLayer,
+    QgsVectorLayer,
+    QgsVectorLayerFeatureSource,
+)
+
+from ..rs_learning_plugin.bridge import qgis_layers
+from ..rs_learning_plugin.bridge.qgis_rasters import to_raster
+from ..rs_learning_plugin.errors import UserError
+from ..rs_learning_plugin.geodata.legend import ClassStyle
+from ..rs_learning_plugin.geodata.raster import Raster
+from ..rs_learning_plugin.geodata.vectors import Layer
+from .destinations import Place
+from .raster_containers import subdatasets
+
+
+class RasterInput(NamedTuple):
+    raster: Raster
+    crs: QgsCoordinateReferenceSystem
+    palette: dict[Any, ClassStyle]
+
+
+class VectorInput(NamedTuple):
+    name: str
+    crs: QgsCoordinateReferenceSystem
+    read: Callable[[QgsCoordinateReferenceSystem], Layer]  # into that CRS, on any thread
+    styles: dict[str, dict[Any, ClassStyle]]  # by field name, in lower case
+
+
+class Inputs:
+    """Snapshots of every layer and extent parameter that is `given`, by parameter name."""
+
+    def __init__(
+        self,
+        algorithm: QgsProcessingAlgorithm,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        given: Callable[[str], bool],
+    ) -> None:
+        self._algorithm, self._parameters, self._context = algorithm, parameters, context
+        self.rasters: dict[str, list[RasterInput]] = {}
+        self.vectors: dict[str, VectorInput] = {}
+        self.extents: dict[str, tuple[float, float, float, float]] = {}
+        self.places: list[Place] = []  # what no output may replace
+        types = {each.name(): each.type() for each in algorithm.parameterDefinitions()}
+        types = {name: kind for name, kind in types.items() if given(name)}
+        more_bands = self._raster_layers("MORE_BANDS") if types.pop("MORE_BANDS", None) else []
+        for name, kind in types.items():
+            if kind in ("raster", "multilayer"):
+                more = more_bands if name == "INPUT" else []
+                self.rasters[name] = [self._open(each, more) for each in self._raster_layers(name)]
+            elif kind in ("source", "vector"):
+                self.vectors[name] = self._snapshot(name)
+            elif kind == "file":
+                self.places.append(Place(algorithm.parameterAsFile(parameters, name, context)))
+        for name in (name for name, kind in types.items() if kind == "extent"):
+            box = algorithm.parameterAsExtent(parameters, name, context, self.of("INPUT").crs)
+            self.extents[name] = (box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum())
+
+    def of(self, name: str) -> RasterInput | VectorInput:
+        return self.vectors.get(name) or self.raster(name)
+
+    def raster(self, name: str) -> RasterInput:
+        if not self.rasters.get(name):
+            raise UserError(self._algorithm.invalidRasterError(self._parameters, name))
+        return self.rasters[name][0]
+
+    def vector(self, name: str) -> VectorInput:
+        if name not in self.vectors:
+            raise UserError(self._algorithm.invalidSourceError(self._parameters, name))
+        return self.vectors[name]
+
+    def _raster_layers(self, name: str) -> list[QgsRasterLayer]:
+        """One by one: of a list, QGIS would drop those that it cannot open, without a word."""
+        value = self._parameters[name]
+        if isinstance(value, QgsProperty):
+            value = value.value(self._context.expressionContext())[0]
+        layers = []
+        for each in value if isinstance(value, list) else [value]:
+            if isinstance(each, list):  # the modeler nests a step's several outputs
+                found = self._algorithm.parameterAsLayerList({name: each}, name, self._context)
+            elif subdatasets(each, self._context):
+                found = [QgsRasterLayer(each, Path(each).stem, "gdal")]
+            else:
+                found = [self._algorithm.parameterAsRasterLayer({name: each}, name, self._context)]
+            if not all(isinstance(layer, QgsRasterLayer) for layer in found):
+                raise UserError(self._algorithm.invalidRasterError({name: each}, name))
+            layers += found
+        return layers
+
+    def _open(self, layer: QgsRasterLayer, more_bands: Sequence[QgsRasterLayer]) -> RasterInput:
+        raster = to_raster(layer, more_bands)
+        self.places += map(Place, raster.files)
+        if self._is_opened_by_path(layer) and Path(layer.styleURI()).is_file():
+            layer.loadDefaultStyle()
+        crs = layer.crs() if layer.isValid() else QgsCoordinateReferenceSystem(raster.grid.crs)
+        return RasterInput(raster, crs, qgis_layers.palette_styles(layer))
+
+    def _snapshot(self, name: str) -> VectorInput:
+        value, ids = self._parameters[name], None
+        is_subset = isinstance(value, QgsProcessingFeatureSourceDefinition)
+        values = {name: value.source if is_subset else value}
+        layer = self._algorithm.parameterAsVectorLayer(values, name, self._context)
+        if layer is None or not layer.isValid():
+            raise UserError(self._algorithm.invalidSourceError(self._parameters, name))
+        if layer.geometryType() == Qgis.GeometryType.Null:
+            raise UserError(
+                f"'{layer.name()}' is a table with no geometry. If it has columns of coordinates, "
+                "run 'Create points layer from table' on it, and give the result instead."
+            )
+        self.places.append(Place.of_layer(layer))
+        if is_subset:
+            source = self._algorithm.parameterAsSource(self._parameters, name, self._context)
+            # A polygon that crosses itself still covers pixels.
+            source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)
+            ids = [each.id() for each in source.getFeatures(QgsFeatureRequest().setNoAttributes())]
+        read = partial(
+            qgis_layers.to_layer,
+            QgsVectorLayerFeatureSource(layer),
+            transform_context=self._context.transformContext(),
+            ids=ids,
+        )
+        return VectorInput(layer.name(), layer.crs(), read, self._styles(layer))
+
+    def _styles(self, layer: QgsVectorLayer) -> dict[str, dict[Any, ClassStyle]]:
+        if self._is_opened_by_path(layer) and layer.providerType() != "memory":
+            layer.loadDefaultStyle()
+        return {
+            field.casefold(): qgis_layers.with_value_map(
+                qgis_layers.class_styles(layer, field), layer, field
+            )
+            for field in layer.fields().names()
+        }
+
+    def _is_opened_by_path(self, layer: QgsMapLayer) -> bool:
+        """Processing opens a file without the style that was saved with it."""
+        return self._context.temporaryLayerStore().mapLayer(layer.id()) is not None
