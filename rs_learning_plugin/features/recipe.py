@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .logarithms import with_logarithms
 from .smoothing import Link, crop_to, edge_links, window_sums
 
 FEATURE_SETS = ("spatial", "spectral")
@@ -39,6 +40,7 @@ class Recipe:
     brightness: np.ndarray  # (2, components): the two directions whose texture is measured
     edges: np.ndarray  # for each of LINK_STEPS, the contrast that counts as an edge
     added: int = 0
+    knees: np.ndarray | None = None  # see `logarithms`; `centre` and `spread` apply after them
 
     @property
     def halo(self) -> int:
@@ -73,7 +75,7 @@ class Recipe:
     def compute(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
         """Features (size, rows, cols) for all but the halo of `values` (bands, rows, cols)."""
         bands = len(self.centre)
-        planes = _project(self.projection, values[:bands], self.centre)
+        planes = _project(self.projection, with_logarithms(values[:bands], self.knees), self.centre)
         if not valid.all():
             planes *= valid
         if not self.spatial:

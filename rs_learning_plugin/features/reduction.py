@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
+from .logarithms import fit_knees, with_logarithms
 from .recipe import LINK_STEPS, MEAN_LEVELS, TEXTURE_LEVELS, TEXTURES, Recipe
 from .smoothing import contrast, crop, pixel_pairs
 
@@ -38,14 +39,18 @@ class FeatureGroup(NamedTuple):
     polygon_factor: float = 1.0  # scales the prior if the labels are polygons
 
 
-def fit_recipe(patches: Sequence[Patch], spatial: bool) -> tuple[Recipe, list[FeatureGroup]]:
+def fit_recipe(
+    patches: Sequence[Patch], spatial: bool, witnesses: Sequence[Patch] = ()
+) -> tuple[Recipe, list[FeatureGroup]]:
     """The recipe for patches that include its halo, and the groups of its features.
 
     There are two views of the bands. Minimum noise fraction (MNF) brings out faint differences
     between fields, but takes objects a pixel across for noise; principal components keep those.
-    The labels later decide between them.
+    The labels later decide between them. `witnesses` hold values that the patches missed, and
+    count in full towards the statistics.
     """
-    centre, spread, signal, noise = _statistics(patches)
+    knees = fit_knees(patches)
+    centre, spread, signal, noise = _statistics(patches, witnesses, knees)
     bands = len(centre)
     ridge = (1e-3 * np.trace(noise) / bands + 1e-6) * np.eye(bands)
     ratios, mnf = _leading(signal, noise + ridge, _MNF_COMPONENTS)
@@ -65,6 +70,7 @@ def fit_recipe(patches: Sequence[Patch], spatial: bool) -> tuple[Recipe, list[Fe
         (projection / spread).astype(np.float32),
         brightness.astype(np.float32),
         np.ones(len(LINK_STEPS), np.float32),
+        knees=knees,
     )
     if spatial:
         recipe = replace(recipe, edges=_edges(recipe, patches))
@@ -87,12 +93,15 @@ def with_added(
     return replace(recipe, added=count), [*widened, added]
 
 
-def _statistics(patches: Sequence[Patch]) -> tuple[np.ndarray, ...]:
+def _statistics(
+    patches: Sequence[Patch], witnesses: Sequence[Patch], knees: np.ndarray | None
+) -> tuple[np.ndarray, ...]:
     """Each band's mean and spread; the standardised covariances of pixels and of their noise."""
-    stride = 1 + sum(int(valid.sum()) for _, valid in patches) // _STATISTICS_PIXELS
+    usual = 1 + sum(int(valid.sum()) for _, valid in patches) // _STATISTICS_PIXELS
     pixels, steps = [], []
-    for values, valid in patches:
-        flat = values.reshape(len(values), -1)
+    strides = [usual] * len(patches) + [1] * len(witnesses)
+    for (values, valid), stride in zip([*patches, *witnesses], strides):
+        flat = with_logarithms(values, knees).reshape(len(values), -1)
         number = np.arange(valid.size).reshape(valid.shape)
         pixels.append(flat[:, number[valid][::stride]])
         for first, second in pixel_pairs(1):

@@ -9,6 +9,7 @@ from typing import Any, Union
 
 import numpy as np
 
+from ...errors import UserError
 from ...features.backbone import DEPTH
 from ...features.backbone_map import BackboneMap
 from ...features.dense import Stored
@@ -103,6 +104,21 @@ def ready(extractor: Extractor, backbone: BackboneSource | None, progress: Progr
     weights = (backbone or BackboneSource()).weights_file(progress)
     network = replace(extractor.network, load=partial(load_backbone, weights.absolute()))
     return replace(extractor, network=network)
+
+
+def backbone_if_possible(
+    backbone: BackboneSource | None, progress: Progress, fallback: str
+) -> bool:
+    """For `auto`: fetch the backbone if need be; if that fails, warn that `fallback` is used."""
+    source = backbone or BackboneSource()
+    try:
+        source.weights_file(progress)
+    except UserError as error:
+        if source.folder:  # whoever names a folder wants the backbone
+            raise
+        progress.warn(f"Going on with the {fallback} features, which are less accurate. {error}")
+        return False
+    return True
 
 
 def learned_for(

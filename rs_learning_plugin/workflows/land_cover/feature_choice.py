@@ -10,7 +10,14 @@ from ...geodata.ground import pixel_metres
 from ...geodata.raster import Raster
 from ...progress import SILENT, Progress
 from ..backbone_files import BackboneSource
-from ..features.extractors import BackboneView, Extractor, colours_of, learned_for, ready
+from ..features.extractors import (
+    BackboneView,
+    Extractor,
+    backbone_if_possible,
+    colours_of,
+    learned_for,
+    ready,
+)
 from ..models.features import FeatureSource
 from .image_sample import ImageSample
 
@@ -31,7 +38,8 @@ def sample_with(
 ) -> ImageSample:
     """A sample of the image with one of `features.choices.FOR_PIXELS`."""
     if features == AUTO:
-        features, reason = ("learned", "") if feature_model else _choose(raster, backbone)
+        fetching = progress.part(0, 0.3)
+        features, reason = ("learned", "") if feature_model else _choose(raster, backbone, fetching)
         progress.info(f"Features: {features}. {reason}".strip())
     extractor: Extractor
     if features == "learned":
@@ -45,14 +53,13 @@ def sample_with(
     return ImageSample(raster, seed=seed, progress=progress.part(0.3, 1), extractor=extractor)
 
 
-def _choose(raster: Raster, backbone: BackboneSource | None) -> tuple[str, str]:
+def _choose(raster: Raster, backbone: BackboneSource | None, progress: Progress) -> tuple[str, str]:
     if not _is_photograph(raster):
         return "spatial", ""
-    offer = "The backbone features are usually more accurate on such imagery"
-    if not (backbone or BackboneSource()).is_at_hand:
-        return "spatial", f"{offer}; choosing them fetches 88 MB once."
     if raster.grid.window.size > _MAX_PIXELS:
-        return "spatial", f"{offer}, but would take long on one so large."
+        return "spatial", "The backbone is usually more accurate, but would take long on so much."
+    if not backbone_if_possible(backbone, progress, "spatial"):
+        return "spatial", ""
     return "backbone", "They suit very-high-resolution imagery; the spatial ones are quicker."
 
 

@@ -14,11 +14,13 @@ from ...features.recipe import FEATURE_SETS, SPATIAL_HALO
 from ...features.reduction import fit_recipe, with_added
 from ...features.smoothing import crop, roughness
 from ...geodata.grid import Window
-from ...geodata.patches import sample_patches, usable_bands
+from ...geodata.labels import PixelLabels
+from ...geodata.patches import Patch, sample_patches, usable_bands
 from ...geodata.raster import Block, Raster, RasterSource
 from ...geodata.region import Region
 from ...geodata.vectors import Layer, LayerSource
 from ...progress import SILENT, Progress
+from ...thinning import thin
 from ...threads import map_in_order, single_threaded_blas
 from ..features.extractors import Extractor
 from ..models.features import FeatureModel
@@ -29,6 +31,8 @@ POOL_PIXELS = 24_000
 # Beside about 6 for all of the spatial features.
 _BACKBONE_PRIOR = 4.0
 _LEARNED_PRIOR = 1.0
+_CHECKED_PIXELS = 300
+_LEAST_COVER = 0.5
 
 
 class ImageSample(PixelFeatures):
@@ -57,25 +61,75 @@ class ImageSample(PixelFeatures):
             None if area is None else Layer.of(area),
             None if mask is None else Raster.of(mask),
         )
-        halo = SPATIAL_HALO if features == "spatial" else 0
+        self._region = region
+        self._halo = SPATIAL_HALO if features == "spatial" else 0
         reading = 0.1 if extractor else 0.7
-        patches = sample_patches(raster, region, halo, seed, progress.part(0, reading))
+        patches = sample_patches(raster, region, self._halo, seed, progress.part(0, reading))
         bands = usable_bands(raster, patches, progress)
-        places = [(patch.window, patch.allowed) for patch in patches]
-        # Popped one at a time, so that they are never all held twice.
-        blocks = [patches.pop(0).block(bands) for _ in places]
-        if not any(crop(valid, halo).any() for _, valid in blocks):
-            raise UserError(f"No sampled pixel of {raster.name} has data in all its bands.")
+        self._constants = _constants(patches, bands)
+        self._checked: set[tuple[int, int]] = set()  # labelled pixels that have those values
+        places, blocks = self._blocks(raster, patches, bands)
         with single_threaded_blas():
             recipe, self.groups = fit_recipe(blocks, features == "spatial")
         super().__init__(raster, bands, recipe, seed)
         if extractor:
             windows = [window for window, _ in places]
             self.enriched = EnrichedRaster.fit(raster, extractor, windows, progress.part(0.1, 0.7))
-            count = len(self.enriched.enrichment.projection)
-            prior = _LEARNED_PRIOR if isinstance(extractor, FeatureModel) else _BACKBONE_PRIOR
-            self.recipe, self.groups = with_added(recipe, self.groups, count, prior)
+        self._add_features()
         self.pool, self.roughness = self._draw_pool(places, blocks, progress.part(0.7, 1))
+
+    def admit_bands(self, labels: PixelLabels, progress: Progress = SILENT) -> None:
+        """Take in the bands that seemed constant, but have other values under the labels.
+
+        If there are any, the recipe and the pool's features change, and earlier examples are void.
+        """
+        if not self._constants:
+            return
+        found: dict[int, Window] = {}
+        checked = thin(labels.classes, labels.folds, _CHECKED_PIXELS, 0)
+        constant, usual = list(self._constants), np.array(list(self._constants.values()))
+        for row, col in zip(labels.rows[checked].tolist(), labels.cols[checked].tolist()):
+            if (row, col) not in self._checked:
+                progress.check()
+                pixel = Window(row, col, 1, 1)
+                values, valid = self.raster.read(pixel, constant)
+                differing = np.compress((values.ravel() != usual) & valid.item(), constant)
+                found.update(dict.fromkeys(differing.tolist(), pixel))
+                if not len(differing):
+                    self._checked.add((row, col))
+        if not found:
+            return
+        numbers = ", ".join(str(self.raster.bands[band].number) for band in sorted(found))
+        progress.info(f"Bands taken back in, because they vary under the labels: {numbers}.")
+        quiet = progress.part(0, 0)
+        patches = sample_patches(self.raster, self._region, self._halo, self.seed, quiet)
+        bands = sorted([*self.bands, *found])
+        places, blocks = self._blocks(self.raster, patches, bands)
+        witnesses = [self.raster.read(w.padded(self._halo + 1), bands) for w in found.values()]
+        with single_threaded_blas():
+            self.recipe, self.groups = fit_recipe(blocks, self.recipe.spatial, witnesses)
+        self.bands, self._described = bands, {}
+        self._constants = {b: value for b, value in self._constants.items() if b not in found}
+        vars(self).pop("plain_space", None)
+        self._add_features()
+        self.pool, self.roughness = self._draw_pool(places, blocks, quiet)
+
+    def _blocks(
+        self, raster: Raster, patches: list[Patch], bands: list[int]
+    ) -> tuple[list[tuple[Window, np.ndarray]], list[Block]]:
+        places = [(patch.window, patch.allowed) for patch in patches]
+        # Popped one at a time, so that they are never all held twice.
+        blocks = [patches.pop(0).block(bands) for _ in places]
+        if not any(crop(valid, self._halo).any() for _, valid in blocks):
+            raise UserError(f"No sampled pixel of {raster.name} has data in all its bands.")
+        return places, blocks
+
+    def _add_features(self) -> None:
+        if self.enriched:
+            count = len(self.enriched.enrichment.projection)
+            is_learned = isinstance(self.enriched.enrichment.extractor, FeatureModel)
+            prior = _LEARNED_PRIOR if is_learned else _BACKBONE_PRIOR
+            self.recipe, self.groups = with_added(self.recipe, self.groups, count, prior)
 
     @cached_property
     def plain_space(self) -> FeatureSpace:
@@ -130,3 +184,14 @@ class ImageSample(PixelFeatures):
         other.pool, other.roughness = self.pool.take(which), self.roughness[which]
         other._described = {}
         return other
+
+
+def _constants(patches: list[Patch], used: list[int]) -> dict[int, float]:
+    """The one value of each unused band that is constant, and is not mostly nodata."""
+    constants = {}
+    for band in sorted(set(range(len(patches[0].values))) - set(used)):
+        values = np.concatenate([p.values[band][~np.isnan(p.values[used[0]])] for p in patches])
+        known = values[~np.isnan(values)]
+        if len(known) > _LEAST_COVER * len(values) and known.min() == known.max():
+            constants[band] = float(known[0])
+    return constants
