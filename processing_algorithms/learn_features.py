@@ -60,13 +60,11 @@ class LearnFeatures(Algorithm):
         add_filter_picture(self)
 
     def execute(self, call: Call) -> dict[str, Any]:
-        from ..rs_learning_plugin.bridge.qgis_rasters import to_raster
         from ..rs_learning_plugin.workflows.learn_features import learn_features
 
-        more = self.parameterAsLayerList(call.parameters, "MORE_IMAGES", call.context)
         paths = {name: call.output_file(name) for name in ("OUTPUT_MODEL", "OUTPUT_FILTERS")}
         learn_features(
-            [call.image(), *map(to_raster, more)],
+            [call.image(), *call.rasters("MORE_IMAGES")],
             *paths.values(),
             method=call.choice("METHOD"),
             layers=call.integer("LAYERS"),
