@@ -62,7 +62,7 @@ def test_little_memory_costs_only_time(image, decoded):
     windows, progress = image.grid.window.split(256), Progress(threads=3)
     for window, block in run_blocks(swept, lambda b: b, windows, halo=25, progress=progress):
         assert np.array_equal(block.values, image.read(window.padded(25)).values)
-        assert sum(piece.nbytes for piece in swept._sweep._pieces.values()) <= 2**20
+        assert sum(piece.nbytes for piece in swept._readers[0]._sweep._pieces.values()) <= 2**20
     assert len(decoded) > len(set(decoded))
 
 
@@ -76,7 +76,9 @@ def test_a_truncated_file_is_named(image, tmp_path):
 
 def test_one_long_strip_is_not_decoded_again_and_again(image, tmp_path, decoded):
     options = ["COMPRESS=LZW", "BLOCKYSIZE=2500"]
-    strip = Raster(save(tmp_path / "strip.tif", np.ones((3, 2500, 50), np.uint8), options=options))
+    strip = Raster(
+        save(tmp_path / "strip.tif", np.full((3, 2500, 50), 70, np.uint8), options=options)
+    )
     assert strip.for_sweep().read(strip.grid.window).values.all()
     assert strip.tile_shape == (1, 50)
     assert decoded == []

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from qgis.core import QgsRasterLayer
 
 from ..errors import UserError
+from ..geodata.datasets import RasterFile
 from ..geodata.raster import Raster
 
 
@@ -22,21 +23,29 @@ def raster_path(layer: QgsRasterLayer) -> str:
 
 
 def to_raster(layer: QgsRasterLayer, more_bands: Sequence[QgsRasterLayer] = ()) -> Raster:
-    """Open a layer's file, with the CRS and extra nodata values set in its properties."""
-    path = raster_path(layer)
-    provider = layer.dataProvider()
+    """Open a layer's file, with the CRS, nodata and open options set in its properties."""
+    return Raster(to_file(layer), more_bands=[to_file(each) for each in more_bands])
+
+
+def to_file(layer: QgsRasterLayer) -> RasterFile:
+    """All that is needed of a layer, as plain values that any thread may use."""
+    path, provider = raster_path(layer), layer.dataProvider()
     assigned = layer.crs().isValid() and layer.crs() != provider.crs()
-    nodata = [
-        (
-            -math.inf if math.isnan(each.min()) else each.min(),
-            math.inf if math.isnan(each.max()) else each.max(),
+    numbers = range(1, provider.bandCount() + 1)
+    nodata = {
+        number: tuple(
+            (
+                -math.inf if math.isnan(each.min()) else each.min(),
+                math.inf if math.isnan(each.max()) else each.max(),
+            )
+            for each in ranges
         )
-        for source in (layer, *more_bands)
-        for each in source.dataProvider().userNoDataValues(1)
+        for number in numbers
+        if (ranges := provider.userNoDataValues(number))
+    }
+    unmasked = [
+        number
+        for number in numbers
+        if provider.sourceHasNoDataValue(number) and not provider.useSourceNoDataValue(number)
     ]
-    return Raster(
-        path,
-        more_bands=[raster_path(each) for each in more_bands],
-        crs=layer.crs().toWkt() if assigned else "",
-        nodata=nodata,
-    )
+    return RasterFile(path, layer.crs().toWkt() if assigned else "", nodata, frozenset(unmasked))

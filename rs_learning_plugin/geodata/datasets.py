@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 from osgeo import gdal
@@ -11,22 +14,92 @@ from osgeo import gdal
 from ..errors import UserError
 from .grid import UNREFERENCED, Grid
 
+Range = tuple[float, float]
+
+_OPTION = "|option:"
+_VARIABLE_DRIVERS = ("netCDF", "HDF4", "HDF5", "Zarr")
+_LISTED_LAYERS = 6
+_ALPHA_SAMPLE = 512  # pixels a side
+
+
+@dataclass(frozen=True)
+class RasterFile:
+    """A raster file, with what a QGIS layer's properties can say about it.
+
+    `path` may end in open options, as a layer's source does: `image.tif|option:KEY=VALUE`.
+    Bands are numbered from 1.
+    """
+
+    path: str
+    crs: str = ""  # replaces the file's own
+    nodata: Mapping[int, tuple[Range, ...]] = field(default_factory=dict)  # added to each band's
+    unmasked: frozenset[int] = frozenset()  # bands in which the declared nodata value is data
+
+    @classmethod
+    def of(cls, source: RasterFile | str | os.PathLike[str]) -> RasterFile:
+        return source if isinstance(source, RasterFile) else cls(os.fspath(source))
+
+    @property
+    def location(self) -> str:
+        """The path without open options."""
+        return self.path.split(_OPTION)[0]
+
+    @property
+    def stamp(self) -> tuple[int, ...]:
+        """The file's size and time; empty for what is no file on this computer."""
+        try:
+            status = Path(self.location).stat()
+        except OSError:
+            return ()
+        return status.st_size, status.st_mtime_ns
+
+    def absolute(self) -> RasterFile:
+        if not self.stamp:
+            return self
+        options = self.path[len(self.location) :]
+        return replace(self, path=str(Path(self.location).absolute()) + options)
+
+    def open(self) -> gdal.Dataset:
+        location, *options = self.path.split(_OPTION)
+        return gdal.OpenEx(location, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR, open_options=options)
+
 
 @dataclass(frozen=True)
 class Band:
-    number: int  # GDAL's, from 1
+    number: int  # GDAL's, from 1; it counts on through the files of a stack
     name: str
     colour: str  # GDAL's colour interpretation, in lower case
     data_type: str
-    nodata: float | None
+    nodata: float | None  # as the file declares it
     scale: float
     offset: float
+    masked: tuple[Range, ...] = ()  # the stored values that are nodata
+    file: str = ""  # the name of the file, if the raster is a stack of several
 
 
-def open_dataset(path: str) -> gdal.Dataset:
-    dataset = gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
-    if dataset.RasterCount == 0:
-        raise UserError(f"{path} is a container of several rasters. Choose one of its layers.")
+def open_datasets(file: RasterFile) -> list[tuple[RasterFile, gdal.Dataset]]:
+    """The file's dataset; of a NetCDF or the like, each variable's, if they share a grid."""
+    dataset = file.open()
+    if dataset.RasterCount:
+        _check_usable(dataset, file.location)
+        return [(file, dataset)]
+    layers = [name for name, _ in dataset.GetSubDatasets()]
+    if layers and dataset.GetDriver().ShortName in _VARIABLE_DRIVERS:
+        opened = [pair for name in layers for pair in open_datasets(replace(file, path=name))]
+        grids = [grid_of(each, "") for _, each in opened]
+        # Bounds and coordinates are variables too, but have no georeferencing of their own.
+        if any(grid.is_referenced for grid in grids):
+            opened = [pair for pair, grid in zip(opened, grids) if grid.is_referenced]
+        if len({grid_of(each, "") for _, each in opened}) == 1:
+            return opened
+    raise UserError(
+        f"{file.location} is a container of {len(layers)} rasters that are not the bands of one "
+        "image. Add the one you want to QGIS as a layer, or give its name in place of the path: "
+        f"{', '.join(layers[:_LISTED_LAYERS]) or 'it has none'}."
+    )
+
+
+def _check_usable(dataset: gdal.Dataset, path: str) -> None:
     if gdal.DataTypeIsComplex(dataset.GetRasterBand(1).DataType):
         raise UserError(f"{path} holds complex numbers. Convert them to amplitude first.")
     unrectified = dataset.GetGCPCount() or dataset.GetMetadata("RPC")
@@ -35,7 +108,6 @@ def open_dataset(path: str) -> gdal.Dataset:
             f"{path} is placed by control points or RPCs and has no regular grid. "
             "Run Raster > Projections > Warp on it first."
         )
-    return dataset
 
 
 def files_of(dataset: gdal.Dataset) -> list[str]:
@@ -54,37 +126,21 @@ def grid_of(dataset: gdal.Dataset, crs: str) -> Grid:
     )
 
 
-def stack_bands(sources: list[gdal.Dataset]) -> gdal.Dataset:
-    grid = grid_of(sources[0], "")
-    _, a, b, _, d, e = grid.transform
-    options = {}
-    if grid.is_referenced:
-        x, y = grid.to_map([grid.height, 0], [0, grid.width])
-        options = {"outputBounds": (x[0], y[0], x[1], y[1]), "xRes": abs(a), "yRes": abs(e)}
-    if b or d:
-        raise UserError("Rotated rasters cannot be stacked. Warp them to north-up first.")
-    for source in sources[1:]:
-        # Ground that a file lacks would be filled with zeros, and pass for data.
-        other = grid_of(source, "")
-        rows, cols = other.to_pixel(*grid.to_map([0, grid.height], [0, grid.width]))
-        if min(*rows, *cols) < -1 or max(*(rows - other.height), *(cols - other.width)) > 1:
-            raise UserError(f"{source.GetDescription()} does not cover all of the first band file.")
-    stack = gdal.BuildVRT("", sources, separate=True, strict=True, **options)
-    if stack.RasterCount != sum(source.RasterCount for source in sources):
-        raise UserError("The band files cannot be stacked: they must cover the same ground.")
-    return stack
-
-
 def describe_band(band: gdal.Band) -> Band:
     return Band(
         number=band.GetBand(),
-        name=band.GetDescription(),
+        name=band.GetDescription() or _variable_name(band),
         colour=gdal.GetColorInterpretationName(band.GetColorInterpretation()).lower(),
         data_type=gdal.GetDataTypeName(band.DataType),
         nodata=band.GetNoDataValue(),
         scale=band.GetScale() or 1.0,
         offset=band.GetOffset() or 0.0,
     )
+
+
+def _variable_name(band: gdal.Band) -> str:
+    is_alone = band.GetDataset().RasterCount == 1
+    return (is_alone and band.GetMetadataItem("NETCDF_VARNAME")) or ""
 
 
 def has_random_access(dataset: gdal.Dataset) -> bool:
@@ -108,5 +164,9 @@ def is_true_alpha(band: gdal.Band) -> bool:
             for col in np.linspace(0, band.XSize - width, 5)
         ]
     )
+    if not sample.any():  # the data lies between the windows
+        sample = band.ReadAsArray(
+            buf_xsize=min(band.XSize, _ALPHA_SAMPLE), buf_ysize=min(band.YSize, _ALPHA_SAMPLE)
+        )
     shown = sample[sample > 0]
     return shown.size == 0 or bool(np.mean(shown == shown.max()) > 0.5)

@@ -1,4 +1,4 @@
-"""Patches spread over a raster, to learn what it holds without reading it whole."""
+"""The raster sampler: patches spread over the data, to learn it without reading it all."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from ..errors import UserError
 from ..limits import check_seed
 from ..progress import SILENT, Progress
 from ..threads import map_in_order
+from .footprint import CELL
+from .gaps import check_gaps
 from .grid import Window
 from .raster import Block, Raster
 from .region import Region
@@ -58,9 +60,9 @@ def sample_patches(
 
     patches: list[Patch] = []
     pixels = 0
-    cells = _candidate_cells(region, progress)
-    cheap = cells & _inside_one_tile(raster, halo) & (cells.sum() > _PLENTY * wanted)
-    for batch in chain(*(_batches(each, wanted, seed) for each in (cheap, cells & ~cheap))):
+    cells = _candidate_cells(raster, region, progress)
+    cheap = _inside_one_tile(raster, cells, halo) & (cells.shape[1] > _PLENTY * wanted)
+    for batch in chain(*(_batches(cells[:, each], wanted, seed) for each in (cheap, ~cheap))):
         for patch in map_in_order(read, batch, progress):
             if patch.allowed.any():
                 patches.append(patch)
@@ -69,8 +71,7 @@ def sample_patches(
         if len(patches) >= 2 * wanted or (len(patches) >= wanted / 3 and pixels >= _WANTED_PIXELS):
             break
     if not patches:
-        where = "" if region.is_everything else " at any pixel centre that the area or mask allows"
-        raise UserError(f"{raster.name} holds no data{where}.")
+        raise UserError(f"{raster.name} holds no data{region.where}.")
     return patches
 
 
@@ -78,33 +79,32 @@ def _affordable_cells(raster: Raster, halo: int) -> int:
     kept = (_CELL + 2 * halo) ** 2 * len(raster.bands) * 4
     count = _KEPT_BYTES // kept
     height, width = raster.tile_shape
-    if width < raster.grid.width and raster.grid.window.size * raster.pixel_bytes > _DECODED_BYTES:
+    if width < raster.grid.width and raster.footprint.pixels * raster.pixel_bytes > _DECODED_BYTES:
         touched = max(height, _CELL + 2 * halo) * max(width, _CELL + 2 * halo)
         count = min(count, _DECODED_BYTES // (touched * raster.pixel_bytes))
     return int(np.clip(count, *_CELL_COUNTS))
 
 
-def _inside_one_tile(raster: Raster, halo: int) -> np.ndarray:
-    """The cells that can be read by decoding a single tile of the file."""
-    fits = []
-    for side, tile in zip(raster.grid.window.shape, raster.tile_shape):
-        starts = np.arange(0, side, _CELL)
-        fits.append((starts - halo) // tile == (starts + _CELL + halo - 1) // tile)
-    return np.outer(fits[0], fits[1])
+def _inside_one_tile(raster: Raster, cells: np.ndarray, halo: int) -> np.ndarray:
+    """Which of the cells can be read by decoding a single tile of the file."""
+    starts, tile = cells * _CELL, np.reshape(raster.tile_shape, (2, 1))
+    return ((starts - halo) // tile == (starts + _CELL + halo - 1) // tile).all(axis=0)
 
 
-def _candidate_cells(region: Region, progress: Progress) -> np.ndarray:
-    """Which cells of the raster hold an allowed pixel."""
-    whole = region.grid.window
-    cells = np.ones([math.ceil(side / _CELL) for side in whole.shape], bool)
-    for block in [] if region.is_everything else whole.split(16 * _CELL):
+def _candidate_cells(raster: Raster, region: Region, progress: Progress) -> np.ndarray:
+    """(2, cells): the row and column of each cell that may hold data and has an allowed pixel."""
+    if region.is_everything:
+        return raster.footprint.finer_cells(_CELL)
+    found = [np.zeros((2, 0), np.int64)]
+    for block in filter(region.may_touch, raster.footprint.blocks(4 * CELL)):
         progress.check()
         allowed = region.allows(block)
-        for axis in (0, 1):
+        for axis in (0, 1) if allowed.any() else ():
             allowed = np.logical_or.reduceat(allowed, range(0, block.shape[axis], _CELL), axis)
-        row, col = block.row // _CELL, block.col // _CELL
-        cells[row : row + allowed.shape[0], col : col + allowed.shape[1]] = allowed
-    return cells
+        found.append(np.add(allowed.nonzero(), [[block.row // _CELL], [block.col // _CELL]]))
+    cells = np.hstack(found)
+    cells = cells[:, raster.footprint.cells[tuple(cells * _CELL // CELL)]]
+    return cells[:, np.lexsort(cells[::-1])]
 
 
 def _batches(cells: np.ndarray, size: int, seed: int) -> Iterator[list[Window]]:
@@ -113,16 +113,16 @@ def _batches(cells: np.ndarray, size: int, seed: int) -> Iterator[list[Window]]:
     The cells of a batch share few rows, because a striped file is decoded a whole row at a time.
     """
     random = np.random.default_rng(seed)
-    while cells.any():
-        rows, cols = np.nonzero(cells)
+    while cells.size:
+        rows, cols = cells
+        chosen = np.arange(len(rows))
         if len(rows) > size:
             aspect = (np.ptp(rows) + 1) / (np.ptp(cols) + 1)
             count = int(np.clip(math.sqrt(size * aspect), 1, size))
             sharing = np.isin(rows, rows[_spread(len(rows), count, random)])
             chosen = np.flatnonzero(sharing)[_spread(int(sharing.sum()), size, random)]
-            rows, cols = rows[chosen], cols[chosen]
-        cells[rows, cols] = False
-        yield [Window(int(r) * _CELL, int(c) * _CELL, _CELL, _CELL) for r, c in zip(rows, cols)]
+        yield [Window(r * _CELL, c * _CELL, _CELL, _CELL) for r, c in cells[:, chosen].T.tolist()]
+        cells = np.delete(cells, chosen, axis=1)
 
 
 def _spread(total: int, count: int, random: np.random.Generator) -> np.ndarray:
@@ -146,4 +146,6 @@ def usable_bands(raster: Raster, patches: list[Patch], progress: Progress = SILE
         dropped = [band for band, keep in zip(raster.bands, usable) if not keep]
         names = ", ".join(f"{b.number} ({b.name})" if b.name else str(b.number) for b in dropped)
         progress.info(f"Bands left out because they are constant or mostly nodata: {names}.")
-    return np.flatnonzero(usable).tolist()
+    bands = np.flatnonzero(usable).tolist()
+    check_gaps(raster, [patch.values for patch in patches], bands)
+    return bands

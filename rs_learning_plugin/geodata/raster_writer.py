@@ -16,6 +16,9 @@ from .grid import Grid, Window
 from .outputs import PathLike, staged
 
 _OPTIONS = ["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "BIGTIFF=IF_SAFER"]
+# Beyond a Sentinel-2 tile, empty tiles are left out of the file. Some programs other than GDAL
+# cannot read that, but a mostly empty mosaic would otherwise cost by its extent.
+_SPARSE_PIXELS = 125_000_000
 
 
 class RasterWriter:
@@ -52,10 +55,12 @@ def write_raster(
 ) -> Iterator[RasterWriter]:
     """Create a GeoTIFF on `grid` that appears at `path` only if the block ends without error.
 
-    `options` overrule the usual creation options.
+    Pixels that are never written are nodata. `options` overrule the usual creation options.
     """
     check_geotiff_name(path)
     failure = f"Cannot write {path}"
+    if grid.window.size * bands > _SPARSE_PIXELS:
+        options = [*options, "SPARSE_OK=TRUE"]
     with staged(path) as draft:
         with gdal_errors(failure):
             data_type = gdal_array.NumericTypeCodeToGDALTypeCode(np.dtype(dtype))

@@ -13,6 +13,7 @@ import threading
 import weakref
 from collections.abc import Sequence
 from itertools import product
+from typing import Callable
 
 import numpy as np
 from osgeo import gdal
@@ -35,9 +36,14 @@ class Sweep:
     """
 
     def __init__(
-        self, path: str, whole: Window, tile: Sequence[int], pixel_bytes: int, kept_bytes: int
+        self,
+        open_file: Callable[[], gdal.Dataset],
+        whole: Window,
+        tile: Sequence[int],
+        pixel_bytes: int,
+        kept_bytes: int,
     ) -> None:
-        self._path, self._whole = path, whole
+        self._open, self._whole = open_file, whole
         is_striped = tile[1] >= whole.width
         width = _round_up(whole.width, _PIECE[1]) if is_striped else _round_up(_PIECE[1], tile[1])
         rows = min(_PIECE[0], 1 + _STRIP_UNIT_BYTES // (width * pixel_bytes))
@@ -87,7 +93,7 @@ class Sweep:
 
     def _decode(self, unit: Window) -> dict[Window, np.ndarray]:
         with self._lock:
-            dataset = self._idle.pop() if self._idle else gdal.Open(self._path)
+            dataset = self._idle.pop() if self._idle else self._open()
         inside = unit.intersection(self._whole)
         values = dataset.ReadAsArray(inside.col, inside.row, inside.width, inside.height)
         dataset.FlushCache()
