@@ -14,7 +14,7 @@ from rs_learning_plugin.geodata.labels import PixelLabels, label_pixels
 from rs_learning_plugin.geodata.raster import Raster
 from rs_learning_plugin.geodata.raster_writer import write_raster
 from rs_learning_plugin.geodata.vectors import Layer, pixel_layer
-from rs_learning_plugin.workflows.apply_classifier import predict
+from rs_learning_plugin.workflows.apply_classifier import block_side, predict
 from rs_learning_plugin.workflows.classify import Learner
 from rs_learning_plugin.workflows.land_cover.image_sample import ImageSample
 
@@ -125,7 +125,7 @@ class Scene:
         model, result = learner.model(), np.zeros_like(self.reference)
         ids = np.array([*(each.id for each in model.legend.classes), 0])
         for part in windows or self.windows:
-            for window, prediction in predict(self.raster, model, part):
+            for window, prediction in predict(self.raster, model, part.split(block_side(model))):
                 result[window.within(self.raster.grid.window)] = ids[prediction.positions]
         return result.ravel()
 

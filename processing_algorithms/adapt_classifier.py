@@ -8,6 +8,7 @@ from ..rs_learning_plugin.active.strategies import ADAPTATIONS
 from ..rs_learning_plugin.bridge.styles import style_samples
 from .base import POINTS, tr
 from .land_cover import LandCoverAlgorithm
+from .region import add_region, region_options
 
 if TYPE_CHECKING:
     from .call import Call
@@ -34,6 +35,7 @@ class AdaptClassifier(LandCoverAlgorithm):
         self.add_keep_labels()
         self.add_method(ADAPTATIONS)
         self.add_features()
+        add_region(self)
         self.add_seed()
         self.add_training_outputs()
         self.add_sink("OUTPUT_SAMPLES", "Samples to label", POINTS, optional=True, by_default=True)
@@ -43,7 +45,7 @@ class AdaptClassifier(LandCoverAlgorithm):
         from ..rs_learning_plugin.workflows.adapt_classifier import adapt_classifier
 
         outputs, field = self.training_outputs(call), call.text("SOURCE_CLASS_FIELD")
-        source_crs = call.raster_layer("SOURCE").crs()
+        source_crs = call.crs("SOURCE")
         adapted, samples = adapt_classifier(
             call.image(),
             call.raster("SOURCE"),
@@ -60,6 +62,7 @@ class AdaptClassifier(LandCoverAlgorithm):
                 **call.class_styles("LABELS", call.text("CLASS_FIELD") or field),
             },
             keep_labels=call.flag("KEEP_LABELS"),
+            **region_options(call),
             seed=call.integer("SEED"),
             progress=call.progress,
         )

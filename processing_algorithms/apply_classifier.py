@@ -3,6 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .land_cover import LandCoverAlgorithm
+from .region import add_region, region_options
 
 if TYPE_CHECKING:
     from .call import Call
@@ -19,6 +20,7 @@ class ApplyClassifier(LandCoverAlgorithm):
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
         self.add_image()
         self.add_model_input()
+        add_region(self)
         self.add_backbone_folder()
         self.add_scheduler()
         self.add_map_outputs(optional=False)
@@ -35,5 +37,6 @@ class ApplyClassifier(LandCoverAlgorithm):
             call.progress,
             scheduler=call.scheduler(),
             backbone=call.backbone(),
+            **region_options(call),
         )
         return paths

@@ -6,6 +6,7 @@ from ..rs_learning_plugin.features.choices import FOR_PIXELS
 from .base import POINTS
 from .features import add_colour_bands, add_feature_model, colour_bands
 from .land_cover import LandCoverAlgorithm
+from .region import add_region, region_options
 
 if TYPE_CHECKING:
     from .call import Call
@@ -37,6 +38,7 @@ class Classify(LandCoverAlgorithm):
         add_feature_model(self)
         add_colour_bands(self)
         self.add_backbone_folder()
+        add_region(self)
         self.add_seed()
         self.add_training_outputs()
         self.add_sink(
@@ -62,6 +64,7 @@ class Classify(LandCoverAlgorithm):
             bands=colour_bands(call),
             backbone=call.backbone(),
             styles=call.class_styles("LABELS", call.text("CLASS_FIELD")),
+            **region_options(call),
             seed=call.integer("SEED"),
             progress=call.progress,
         )

@@ -10,6 +10,7 @@ from ..rs_learning_plugin.features.choices import FOR_SCENES, TILE_SIZES
 from .base import MODEL_FILTER, POLYGONS, tr
 from .features import FEATURES_AND_SCENES, add_colour_bands, add_feature_model, colour_bands
 from .land_cover import LandCoverAlgorithm
+from .region import add_region, region_options
 
 if TYPE_CHECKING:
     from .call import Call
@@ -54,6 +55,7 @@ class ClassifyScenes(LandCoverAlgorithm):
         add_feature_model(self)
         add_colour_bands(self)
         self.add_backbone_folder()
+        add_region(self)
         self.add_seed()
         help = "With class, class_name, confidence from 0 to 1, and example: 1 if labelled."
         self.add_sink("OUTPUT", "Scenes", POLYGONS, help)
@@ -77,6 +79,7 @@ class ClassifyScenes(LandCoverAlgorithm):
             bands=colour_bands(call),
             backbone=call.backbone(),
             styles=call.class_styles("LABELS", field) if call.given("LABELS") else None,
+            **region_options(call),
             seed=call.integer("SEED"),
             progress=call.progress,
         )

@@ -14,6 +14,7 @@ from .features import (
     add_filter_picture,
     colour_bands,
 )
+from .region import add_region, region_options
 
 if TYPE_CHECKING:
     from .call import Call
@@ -43,6 +44,7 @@ class ExtractFeatures(Algorithm):
         add_colour_bands(self)
         self.add_backbone_folder()
         self.add_scheduler()
+        add_region(self, "Compute")
         self.add_seed()
         self.add(QgsProcessingParameterRasterDestination("OUTPUT", tr("Features"), optional=True))
         add_filter_picture(self)
@@ -61,6 +63,7 @@ class ExtractFeatures(Algorithm):
             feature_model=call.file("FEATURE_MODEL") or None,
             bands=colour_bands(call),
             backbone=call.backbone(),
+            **region_options(call),
             seed=call.integer("SEED"),
             scheduler=call.scheduler(),
             progress=call.progress,

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from qgis.core import (
     QgsProcessingParameterBoolean,
     QgsProcessingParameterRasterDestination,
-    QgsProcessingParameterRasterLayer,
 )
 
 from ..rs_learning_plugin.active.strategies import STRATEGIES
@@ -15,7 +14,7 @@ from ..rs_learning_plugin.bridge.styles import style_confidence
 from ..rs_learning_plugin.classification.methods import METHODS
 from ..rs_learning_plugin.errors import UserError
 from ..rs_learning_plugin.features.recipe import FEATURE_SETS
-from .base import ANY_GEOMETRY, LAND_COVER, POLYGONS, Algorithm, tr
+from .base import ANY_GEOMETRY, LAND_COVER, Algorithm, tr
 
 if TYPE_CHECKING:
     from .call import Call
@@ -66,14 +65,6 @@ class LandCoverAlgorithm(Algorithm):
 
     def add_batch_size(self) -> None:
         self.add_integer("COUNT", "Number of samples", 10, (1, 500), "Small batches learn faster.")
-
-    def add_region(self) -> None:
-        self.add_source("AREA", "Area", POLYGONS, "Suggest only inside these polygons.")
-        self.add(
-            QgsProcessingParameterRasterLayer("MASK", tr("Mask"), optional=True),
-            "Suggest only where this raster is not zero.",
-            advanced=True,
-        )
 
     def add_map_outputs(self, optional: bool) -> None:
         self.add(QgsProcessingParameterRasterDestination("OUTPUT", tr("Map"), optional=optional))

@@ -7,6 +7,7 @@ from qgis.core import QgsProcessingParameterString
 from ..rs_learning_plugin.classification.methods import ONE_CLASS_METHODS
 from .base import tr
 from .land_cover import LandCoverAlgorithm
+from .region import add_region, region_options
 
 if TYPE_CHECKING:
     from .call import Call
@@ -32,6 +33,7 @@ class MapOneClass(LandCoverAlgorithm):
         )
         self.add_method(ONE_CLASS_METHODS)
         self.add_features()
+        add_region(self)
         self.add_seed()
         self.add_training_outputs()
 
@@ -47,6 +49,7 @@ class MapOneClass(LandCoverAlgorithm):
             class_value=call.text("CLASS_VALUE"),
             method=call.choice("METHOD"),
             features=call.choice("FEATURES"),
+            **region_options(call),
             seed=call.integer("SEED"),
             progress=call.progress,
         )

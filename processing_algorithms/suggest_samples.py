@@ -6,6 +6,7 @@ from ..rs_learning_plugin.bridge.styles import style_samples
 from ..rs_learning_plugin.classification.methods import SUGGESTING_METHOD
 from .base import POINTS
 from .land_cover import LandCoverAlgorithm
+from .region import add_region, region_options
 
 if TYPE_CHECKING:
     from .call import Call
@@ -29,7 +30,7 @@ class SuggestSamples(LandCoverAlgorithm):
         self.add_class_field(fallback="'class'")
         self.add_batch_size()
         self.add_keep_labels()
-        self.add_region()
+        add_region(self, "Suggest")
         self.add_strategy()
         self.add_method(default=SUGGESTING_METHOD)
         self.add_features()
@@ -47,9 +48,8 @@ class SuggestSamples(LandCoverAlgorithm):
             strategy=call.choice("STRATEGY"),
             method=call.choice("METHOD"),
             features=call.choice("FEATURES"),
-            area=call.optional_layer("AREA"),
-            mask=call.raster("MASK") if call.given("MASK") else None,
             keep_labels=call.flag("KEEP_LABELS"),
+            **region_options(call),
             seed=call.integer("SEED"),
             progress=call.progress,
         )

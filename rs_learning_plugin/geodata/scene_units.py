@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Union
 
 import numpy as np
@@ -23,27 +23,40 @@ Piece = tuple[Window, Union[np.ndarray, None]]
 
 
 class Tiles:
-    """Squares of `side` pixels from the top left corner, row by row."""
+    """Squares of `side` pixels from the top left corner, row by row; or only the given `tiles`."""
 
-    def __init__(self, grid: Grid, side: int) -> None:
+    def __init__(self, grid: Grid, side: int, tiles: Sequence[Window] | None = None) -> None:
         self.grid = grid
         self._side = side
         self._across = math.ceil(grid.width / side)
+        tiles = grid.window.split(side) if tiles is None else tiles
+        self._places = self._place(*np.array(tiles, np.int64).reshape(-1, 4).T[:2])
         self.fields: dict[str, type] = {}
         self.crs = grid.crs
         self.geometry = "polygon"
 
     def __len__(self) -> int:
-        return math.ceil(self.grid.height / self._side) * self._across
+        return len(self._places)
+
+    def _place(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        return (rows // self._side).astype(np.int64) * self._across + cols // self._side
+
+    def inner_pixels(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and cols of a pixel in the middle of each unit."""
+        starts = np.array(np.divmod(self._places, self._across)) * self._side
+        stops = np.minimum(starts + self._side, np.reshape(self.grid.window.shape, (2, 1)))
+        rows, cols = (starts + stops) // 2
+        return rows, cols
 
     def _window(self, number: int) -> Window:
-        row, col = divmod(number, self._across)
+        row, col = divmod(int(self._places[number]), self._across)
         tile = Window(row * self._side, col * self._side, self._side, self._side)
         return tile.intersection(self.grid.window)
 
     def at(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        """The unit that holds each pixel."""
-        return rows // self._side * self._across + cols // self._side
+        """The unit that holds each pixel, or -1."""
+        places = self._place(rows, cols)
+        return np.where(np.isin(places, self._places), np.searchsorted(self._places, places), -1)
 
     def with_shape(self, wkb: bytes | None) -> int:
         return -1
@@ -86,6 +99,12 @@ class Polygons:
 
     def __len__(self) -> int:
         return len(self._layer.features)
+
+    def inner_pixels(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and cols of a pixel in each unit; -1 for one that has no polygon."""
+        pixels = np.full((2, len(self)), -1)
+        pixels[:, self._shapes.owners[self._parts]] = self._shapes.inner_pixels(self._parts)
+        return pixels[0], pixels[1]
 
     def at(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         """The smallest unit that holds each pixel, or -1."""

@@ -18,6 +18,7 @@ from ..geodata.labels import PixelLabels, label_pixels
 from ..geodata.legend import ClassStyle, Legend
 from ..geodata.outputs import PathLike
 from ..geodata.raster import Raster, RasterSource
+from ..geodata.region import Region
 from ..geodata.vectors import Layer, LayerSource, pixel_layer
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
@@ -90,6 +91,8 @@ def adapt_classifier(
     features: str = "spatial",
     styles: Mapping[Any, ClassStyle] | None = None,
     keep_labels: bool = False,
+    area: LayerSource | None = None,
+    mask: RasterSource | None = None,
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> tuple[Adapted, Layer]:
@@ -97,10 +100,11 @@ def adapt_classifier(
     raster, other, source_layer = Raster.of(image), Raster.of(source_image), Layer.of(source)
     layer = None if labels is None else Layer.of(labels)
     inputs = [*raster.files, *other.files, source_layer.path, layer.path if layer else None]
-    check_map_outputs(output, confidence, model_file, inputs)
+    region = Region(raster.grid, area, mask)
+    check_map_outputs(output, confidence, model_file, [*inputs, *region.files])
     field = class_field or source_field
     marked = label_pixels(layer, field, raster.grid, styles, seed, progress) if layer else None
-    sample = ImageSample(raster, features, seed=seed, progress=progress.part(0, 0.1))
+    sample = ImageSample(raster, features, area, mask, seed, progress.part(0, 0.1))
     theirs = source_labels(
         sample, other, source_layer, source_field, styles, progress.part(0.1, 0.2)
     )
@@ -118,5 +122,5 @@ def adapt_classifier(
     kind = adapted.learner.legend.label_type
     samples = suggestion_layer(batch, raster.grid, field, kind, layer if keep_labels else None)
     model = adapted.learner.model()
-    write_outputs(model, raster, output, confidence, model_file, progress.part(0.3, 1))
+    write_outputs(model, raster, region, output, confidence, model_file, progress.part(0.3, 1))
     return adapted, samples

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -22,6 +22,7 @@ from ..geodata.patches import Patch, sample_patches
 from ..geodata.raster import Block, Raster, RasterSource
 from ..geodata.raster_writer import check_geotiff_name, write_raster
 from ..geodata.region import Region
+from ..geodata.vectors import LayerSource
 from ..progress import SILENT, Progress
 from ..threads import map_in_order, single_threaded_blas
 from .backbone_files import BackboneSource
@@ -48,37 +49,63 @@ def apply_classifier(
     *,
     scheduler: str | None = None,
     backbone: BackboneSource | None = None,
+    area: LayerSource | None = None,
+    mask: RasterSource | None = None,
 ) -> None:
     """Write the map, and the estimated chance that each pixel's class is right, as GeoTIFFs.
 
+    The map is nodata outside the polygons of `area`, and where `mask` is zero or nodata.
     `scheduler` is the address of a Dask scheduler whose workers are to compute the blocks.
     """
     raster = Raster.of(image)
+    region = Region(raster.grid, area, mask)
     model_file = None if isinstance(model, ClassifierModel) else model
-    check_map_outputs(output, confidence, None, [*raster.files, model_file])
+    check_map_outputs(output, confidence, None, [*raster.files, *region.files, model_file])
     if not isinstance(model, ClassifierModel):
         model = ClassifierModel.load(model)
     model.check_image(raster.for_sweep(kept_bytes=0), progress)
-    raster = raster.for_sweep()
+    write_map(raster, model, region, output, confidence, progress, scheduler, backbone)
+
+
+def write_map(
+    raster: Raster,
+    model: ClassifierModel,
+    region: Region,
+    output: PathLike | None,
+    confidence: PathLike | None,
+    progress: Progress = SILENT,
+    scheduler: str | None = None,
+    backbone: BackboneSource | None = None,
+) -> None:
+    """Map a region of a raster that is known to suit the model."""
+    raster, grid = raster.for_sweep(), raster.grid
     model = model.for_image(raster, backbone, progress.part(0, 0))
-    grid = raster.grid
-    if grid.window.size >= _SHORTCUT_PIXELS:
-        model = quickened(model, raster, progress.part(0, 0))
+    windows = region.blocks(raster, block_side(model))
+    if sum(window.size for window in windows) >= _SHORTCUT_PIXELS:
+        model = quickened(model, raster, progress.part(0, 0), region)
     with ExitStack() as stack:
         if output:
-            write_map = stack.enter_context(write_class_map(output, grid, model.legend))
+            write_classes = stack.enter_context(write_class_map(output, grid, model.legend))
         if confidence:
             writer = stack.enter_context(write_raster(confidence, grid, np.float32, NO_CONFIDENCE))
         any_data = False
-        blocks = predict(raster, model, grid.window, bool(confidence), progress, None, scheduler)
+        blocks = predict(raster, model, windows, bool(confidence), progress, scheduler)
         for window, result in stack.enter_context(closing(blocks)):
+            if not region.is_everything:
+                outside = ~region.allows(window)
+                result.positions[outside] = len(model.legend)
+                if result.confidence is not None:
+                    result.confidence[outside] = NO_CONFIDENCE
             any_data = any_data or bool(result.positions.min() < len(model.legend))
             if output:
-                write_map(window, result.positions)
+                write_classes(window, result.positions)
             if result.confidence is not None:
                 writer.write(window, result.confidence)
         if not any_data:
-            raise UserError(f"No pixel of {raster.name} has data in all of the model's bands.")
+            where = "" if region.is_everything else " that the area or mask allows"
+            raise UserError(
+                f"No pixel of {raster.name}{where} has data in all of the model's bands."
+            )
 
 
 def check_map_outputs(
@@ -93,12 +120,15 @@ def check_map_outputs(
 
 
 def quickened(
-    model: ClassifierModel, raster: Raster, progress: Progress = SILENT
+    model: ClassifierModel,
+    raster: Raster,
+    progress: Progress = SILENT,
+    region: Region | None = None,
 ) -> ClassifierModel:
     """The model with a shortcut fitted to this raster. That takes about half a second."""
     recipe = model.classifier.recipe
     count = 12 if len(raster.bands) > _MANY_BANDS else 48
-    patches = sample_patches(raster, Region(raster.grid), recipe.halo, 0, progress, count)
+    patches = sample_patches(raster, region or Region(raster.grid), recipe.halo, 0, progress, count)
 
     def describe(patch: Patch) -> np.ndarray:
         block = patch.block(model.bands)
@@ -114,31 +144,35 @@ def quickened(
         return replace(model, classifier=model.classifier.quickened(sample.take(order, axis=1)))
 
 
-def predict(
-    raster: Raster,
-    model: ClassifierModel,
-    window: Window,
-    with_confidence: bool = False,
-    progress: Progress = SILENT,
-    block_size: int | None = None,
-    scheduler: str | None = None,
-) -> Generator[tuple[Window, Prediction], None, None]:
-    """Classify a window of the raster, block by block."""
+def block_side(model: ClassifierModel) -> int:
+    return 512 if _block_bytes(model, 512) <= _LARGE_BLOCK_BYTES else 256
+
+
+def _block_bytes(model: ClassifierModel, side: int) -> int:
     classifier = model.classifier
     planes = 2 * len(model.bands) + classifier.recipe.size + 2 * len(model.legend) + 24
     planes += 3 * classifier.recipe.added
+    return 4 * planes * (side + 2 * classifier.halo) ** 2
 
-    def block_bytes(side: int) -> int:
-        return 4 * planes * (side + 2 * classifier.halo) ** 2
 
-    side = block_size or (512 if block_bytes(512) <= _LARGE_BLOCK_BYTES else 256)
+def predict(
+    raster: Raster,
+    model: ClassifierModel,
+    windows: Sequence[Window],
+    with_confidence: bool = False,
+    progress: Progress = SILENT,
+    scheduler: str | None = None,
+) -> Generator[tuple[Window, Prediction], None, None]:
+    """Classify blocks of the raster."""
+    classifier = model.classifier
+    side = max((max(window.shape) for window in windows), default=1)
     return run_blocks(
         model.for_image(raster).enriched or raster,
         partial(predict_block, classifier, with_confidence=with_confidence),
-        window.split(side),
+        windows,
         halo=classifier.halo,
         bands=model.bands,
-        block_bytes=block_bytes(side),
+        block_bytes=_block_bytes(model, side),
         progress=progress,
         scheduler=scheduler,
     )

@@ -17,9 +17,10 @@ from ..geodata.labels import PixelLabels, label_pixels
 from ..geodata.legend import ClassStyle, Legend
 from ..geodata.outputs import PathLike
 from ..geodata.raster import Raster, RasterSource
+from ..geodata.region import Region
 from ..geodata.vectors import Layer, LayerSource, pixel_layer
 from ..progress import SILENT, Progress
-from .apply_classifier import apply_classifier, check_map_outputs
+from .apply_classifier import check_map_outputs, write_map
 from .backbone_files import BackboneSource
 from .land_cover.feature_choice import sample_with
 from .land_cover.image_sample import ImageSample
@@ -104,16 +105,20 @@ def classify(
     bands: Sequence[int] = (),
     backbone: BackboneSource | None = None,
     styles: Mapping[Any, ClassStyle] | None = None,
+    area: LayerSource | None = None,
+    mask: RasterSource | None = None,
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> Learner:
     """Train, and write whichever of the map, its confidence and the model file are named.
 
-    `bands` are the red, green and blue bands, from 1, for the backbone.
+    `bands` are the red, green and blue bands, from 1, for the backbone. `area` and `mask` limit
+    the map; labels outside them still train.
     """
     check_choice(features, FOR_PIXELS, feature_model is not None)
     raster, layer = Raster.of(image), Layer.of(labels)
-    inputs = [*raster.files, layer.path, FeatureModel.file_of(feature_model)]
+    region = Region(raster.grid, area, mask)
+    inputs = [*raster.files, *region.files, layer.path, FeatureModel.file_of(feature_model)]
     check_map_outputs(output, confidence, model_file, inputs)
     share = 0.3 if output or confidence else 1.0
     marked = label_pixels(layer, class_field, raster.grid, styles, seed, progress)
@@ -121,13 +126,16 @@ def classify(
     sample = sample_with(raster, features, feature_model, backbone, seed, step, bands)
     learner = learn(sample, marked, method, progress.part(share / 3, share))
     progress.info(_summary(learner))
-    write_outputs(learner.model(), raster, output, confidence, model_file, progress.part(share, 1))
+    write_outputs(
+        learner.model(), raster, region, output, confidence, model_file, progress.part(share, 1)
+    )
     return learner
 
 
 def write_outputs(
     model: ClassifierModel,
     raster: Raster,
+    region: Region,
     output: PathLike | None,
     confidence: PathLike | None,
     model_file: PathLike | None,
@@ -137,7 +145,7 @@ def write_outputs(
     if model_file:
         model.save(model_file)
     if output or confidence:
-        apply_classifier(raster, model, output, confidence, progress)
+        write_map(raster, model, region, output, confidence, progress)
 
 
 def _summary(learner: Learner) -> str:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from ..features.choices import AUTO, FOR_SCENES, TILE_SIZES, check_choice
 from ..geodata.legend import MAX_CLASSES, ClassStyle, Legend
 from ..geodata.outputs import PathLike, check_outputs
 from ..geodata.raster import Raster, RasterSource
+from ..geodata.region import Region
 from ..geodata.scene_units import Polygons, Tiles, Units
 from ..geodata.vectors import Feature, Layer, LayerSource
 from ..limits import check_seed, check_whole
@@ -26,6 +29,7 @@ from .scenes.examples import scene_examples
 from .scenes.sample import SceneSample
 
 MAX_SCENES = 500_000
+_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -49,13 +53,16 @@ def classify_scenes(
     bands: Sequence[int] = (),
     backbone: BackboneSource | None = None,
     styles: Mapping[Any, ClassStyle] | None = None,
+    area: LayerSource | None = None,
+    mask: RasterSource | None = None,
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> Scenes:
     """Classify the polygons of `regions`, or else tiles of `tile_size` pixels.
 
     The classes are those of `labels`, those of a saved `model`, or else `clusters` clusters.
-    `bands` are the red, green and blue bands, from 1, for the backbone.
+    `bands` are the red, green and blue bands, from 1, for the backbone. Only scenes whose middle
+    lies inside `area`, and where `mask` is not zero, are classified.
     """
     check_seed(seed)
     check_choice(features, FOR_SCENES, feature_model is not None)
@@ -68,8 +75,10 @@ def classify_scenes(
         )
     raster = Raster.of(image)
     marks, polygons = (None if each is None else Layer.of(each) for each in (labels, regions))
+    region = Region(raster.grid, area, mask)
     inputs: list[PathLike | None] = [
         *raster.files,
+        *region.files,
         *(each.path for each in (marks, polygons) if each),
     ]
     inputs += [
@@ -81,14 +90,15 @@ def classify_scenes(
     if model is not None:
         model = model if isinstance(model, SceneModel) else SceneModel.load(model)
         model.check_image(raster, progress)
-        units = _units(raster, polygons, model.describer.tile_size)
+        units = _units(raster, polygons, model.describer.tile_size, region)
         extractor = ready(model.describer.extractor, backbone, progress.part(0, 0))
         model = replace(model, describer=replace(model.describer, extractor=extractor))
         described: Mapping[int, np.ndarray | None] = {}
         examples: dict[int, int] = {}
         share = 0.0
     else:
-        units = _units(raster, polygons, tile_size)
+        # Examples outside the region still train.
+        units = _units(raster, polygons, tile_size, Region(raster.grid) if marks else region)
         marked = marks and scene_examples(marks, class_field, units, styles, seed, progress)
         if marked:
             marked.check(list(marked.classes), [])  # before any slow work
@@ -101,16 +111,27 @@ def classify_scenes(
         described = sample.described
     if model_file:
         model.save(model_file)
-    layer = label_units(raster, units, model, described, examples, progress.part(share, 1))
+    layer = label_units(raster, units, model, described, examples, progress.part(share, 1), region)
     return Scenes(layer, model)
 
 
-def _units(raster: Raster, polygons: Layer | None, tile_size: int) -> Units:
-    count = len(Tiles(raster.grid, tile_size)) if polygons is None else len(polygons.features)
+def _units(raster: Raster, polygons: Layer | None, tile_size: int, region: Region) -> Units:
+    if polygons is not None:
+        _check_count(len(polygons.features), "Select fewer")
+        return Polygons(raster.grid, polygons)
+    blocks = region.blocks(raster, tile_size * max(1, _BLOCK // tile_size))
+    count = sum(math.prod(math.ceil(side / tile_size) for side in each.shape) for each in blocks)
+    _check_count(count, "Use larger tiles, or clip the image")
+    tiles = sorted(tile for each in blocks for tile in raster.footprint.blocks(tile_size, each))
+    allowed = region.allows_at(*Tiles(raster.grid, tile_size, tiles).inner_pixels())
+    if not allowed.any():
+        raise UserError(f"No scene lies on data of {raster.name}{region.where}.")
+    return Tiles(raster.grid, tile_size, list(compress(tiles, allowed)))
+
+
+def _check_count(count: int, remedy: str) -> None:
     if count > MAX_SCENES:
-        remedy = "Use larger tiles, or clip the image" if polygons is None else "Select fewer"
         raise UserError(f"That makes {count:,} scenes, and the limit is {MAX_SCENES:,}. {remedy}.")
-    return Tiles(raster.grid, tile_size) if polygons is None else Polygons(raster.grid, polygons)
 
 
 def label_units(
@@ -120,9 +141,16 @@ def label_units(
     described: Mapping[int, np.ndarray | None],
     examples: Mapping[int, int],
     progress: Progress = SILENT,
+    region: Region | None = None,
 ) -> Layer:
     """Examples keep their class. Tiles without data are left out; such polygons get no class."""
     positions, confidences = np.full(len(units), -1), np.zeros(len(units))
+    region = region or Region(raster.grid)
+    wanted = (
+        np.ones(len(units), bool)
+        if region.is_everything
+        else region.allows_at(*units.inner_pixels())
+    )
 
     def decide(numbers: Any, descriptions: np.ndarray) -> None:
         if len(numbers):
@@ -132,20 +160,20 @@ def label_units(
     known = {number: each for number, each in described.items() if each is not None}
     with single_threaded_blas():
         decide(list(known), np.array(list(known.values())))
-    rest = [number for number in range(len(units)) if number not in described]
+    rest = [number for number in np.flatnonzero(wanted).tolist() if number not in described]
     if isinstance(model.describer.extractor, BackboneView):
         tell_backbone_time(len(rest) * model.describer.backbone_cells**2, progress)
     for batch in model.describer.describe(raster, units, rest, progress):
         decide(*batch)
     empty = positions < 0
-    if empty.all():
-        raise UserError(f"No scene lies on data of {raster.name}.")
+    if empty[wanted].all():
+        raise UserError(f"No scene lies on data of {raster.name}{region.where}.")
     for number, position in examples.items():
         if not empty[number]:
             positions[number], confidences[number] = position, 1
-    if isinstance(units, Polygons) and empty.any():
-        progress.warn(f"Polygons left without a class, as they cover no data: {empty.sum()}.")
-    numbers = np.flatnonzero(~empty | isinstance(units, Polygons)).tolist()
+    if isinstance(units, Polygons) and (count := empty[wanted].sum()):
+        progress.warn(f"Polygons left without a class, as they cover no data: {count}.")
+    numbers = np.flatnonzero(wanted & (~empty | isinstance(units, Polygons))).tolist()
     return _layer(units, numbers, model.legend, positions, confidences, examples)
 
 

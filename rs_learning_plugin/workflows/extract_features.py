@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -21,12 +22,13 @@ from ..features.sift import SiftWords
 from ..features.smoothing import crop
 from ..geodata.blocks import run_blocks
 from ..geodata.gdal_errors import gdal_errors
-from ..geodata.grid import Grid, Window
+from ..geodata.grid import Window
 from ..geodata.outputs import PathLike, check_outputs
 from ..geodata.patches import sample_patches
 from ..geodata.raster import Block, Raster, RasterSource
 from ..geodata.raster_writer import check_geotiff_name, write_raster
 from ..geodata.region import Region
+from ..geodata.vectors import LayerSource
 from ..limits import check_seed
 from ..progress import SILENT, Progress
 from .backbone_files import BackboneSource
@@ -49,6 +51,8 @@ def extract_features(
     feature_model: FeatureSource | None = None,
     bands: Sequence[int] = (),
     backbone: BackboneSource | None = None,
+    area: LayerSource | None = None,
+    mask: RasterSource | None = None,
     seed: int = 0,
     scheduler: str | None = None,
     progress: Progress = SILENT,
@@ -64,7 +68,10 @@ def extract_features(
     if filters and features != "learned":
         raise UserError(f"Only learned features have filters to draw, and these are {features}.")
     raster = Raster.of(image)
-    check_outputs([output, filters], [*raster.files, FeatureModel.file_of(feature_model)])
+    region = Region(raster.grid, area, mask)
+    check_outputs(
+        [output, filters], [*raster.files, *region.files, FeatureModel.file_of(feature_model)]
+    )
     check_geotiff_name(output)
     check_picture_name(filters)
 
@@ -77,15 +84,18 @@ def extract_features(
         sample = ImageSample(raster, features, seed=seed, progress=fitting)
         extractor, used = sample.recipe, sample.bands
     else:
-        extractor, used = _for_photographs(raster, features, bands, backbone, seed, fitting)
+        extractor, used = _for_photographs(raster, region, features, bands, backbone, seed, fitting)
     if output:
-        write_features(raster, extractor, used, output, progress.part(0.1, 1), scheduler)
+        write_features(
+            raster, extractor, used, output, progress.part(0.1, 1), scheduler, region=region
+        )
     if filters:
         write_filters(filters, model.features)
 
 
 def _for_photographs(
     raster: Raster,
+    region: Region,
     name: str,
     band_numbers: Sequence[int],
     backbone: BackboneSource | None,
@@ -97,7 +107,9 @@ def _for_photographs(
         return Photograph(stretch, Hog()), bands
     if name == "backbone":
         view = BackboneView(bands, stretch)
-        _check_size(raster.grid, view.size, view.network.stride)  # before any download
+        _check_size(
+            region.blocks(raster, _BLOCK_PIXELS), view.size, view.network.stride
+        )  # before any download
         return ready(view, backbone, progress).features, bands
     patches = sample_patches(raster, Region(raster.grid), 0, seed, progress)
     blocks = [patch.block(bands) for patch in patches]
@@ -113,19 +125,21 @@ def write_features(
     progress: Progress = SILENT,
     scheduler: str | None = None,
     block_pixels: int = _BLOCK_PIXELS,
+    region: Region | None = None,
 ) -> None:
     """One pixel a cell, from the image's top left corner; NaN where a cell holds no data."""
-    stride = extractor.stride
-    _check_size(raster.grid, extractor.size, stride)
+    stride, region = extractor.stride, region or Region(raster.grid)
     rows, cols = (math.ceil(side / stride) for side in raster.grid.window.shape)
     covered = Window(0, 0, rows * stride, cols * stride)
     step = math.lcm(_TIFF_STEP, alignment(extractor) // stride)
     cells = step * max(1, block_pixels // (step * stride))
     block_bytes = 4 * 3 * (len(bands) * (cells * stride) ** 2 + extractor.size * cells**2)
+    windows = region.blocks(raster, cells * stride, covered)
+    _check_size(windows, extractor.size, stride)
     blocks = run_blocks(
         raster.for_sweep(),
         partial(_describe, extractor),
-        covered.split(cells * stride),
+        windows,
         halo=extractor.halo,
         bands=bands,
         block_bytes=block_bytes,
@@ -134,17 +148,24 @@ def write_features(
     )
     # Such numbers hardly compress, and trying takes longer than computing them.
     layout = ["COMPRESS=NONE", "INTERLEAVE=BAND", f"BLOCKXSIZE={cells}", f"BLOCKYSIZE={cells}"]
+    if sum(window.size for window in windows) < covered.size:
+        layout.append("SPARSE_OK=TRUE")
     grid = raster.grid.part(covered, (rows, cols))
-    with write_raster(output, grid, np.float32, np.nan, extractor.size, layout) as writer:
+    with (
+        closing(blocks),
+        write_raster(output, grid, np.float32, np.nan, extractor.size, layout) as writer,
+    ):
         with gdal_errors(f"Cannot write {output}"):
             for number, name in enumerate(_names(extractor), 1):
                 writer.dataset.GetRasterBand(number).SetDescription(name)
         any_data = False
         for window, values in blocks:
+            if not region.is_everything:
+                values[:, cell_means(region.allows(window), stride) == 0] = np.nan
             any_data = any_data or not np.isnan(values[0]).all()
             writer.write(Window(*(each // stride for each in window)), values)
         if not any_data:
-            raise UserError(f"No pixel of {raster.name} has data in all of the bands in use.")
+            raise UserError(f"{raster.name} has no data in all the bands in use{region.where}.")
     progress.info(f"Wrote {extractor.size} features for cells of {stride} × {stride} pixels.")
 
 
@@ -157,12 +178,12 @@ def _describe(extractor: DenseFeatures, block: Block) -> np.ndarray:
     return values
 
 
-def _check_size(grid: Grid, size: int, stride: int) -> None:
-    gigabytes = 4 * size * grid.window.size / stride**2 / 1e9
+def _check_size(windows: list[Window], size: int, stride: int) -> None:
+    gigabytes = 4 * size * sum(window.size for window in windows) / stride**2 / 1e9
     if gigabytes > MAX_GIGABYTES:
         raise UserError(
             f"These {size} features would take {gigabytes:,.0f} GB, and the limit is "
-            f"{MAX_GIGABYTES} GB. Clip the image, or choose features with larger cells."
+            f"{MAX_GIGABYTES} GB. Give an area, or choose features with larger cells."
         )
 
 

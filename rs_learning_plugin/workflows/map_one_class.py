@@ -13,6 +13,7 @@ from ..geodata.labels import PixelLabels, label_pixels
 from ..geodata.legend import ALL_OTHERS, Legend, MapClass, class_key, default_colour
 from ..geodata.outputs import PathLike
 from ..geodata.raster import Raster, RasterSource
+from ..geodata.region import Region
 from ..geodata.vectors import Feature, Layer, LayerSource
 from ..progress import SILENT, Progress
 from .apply_classifier import check_map_outputs
@@ -33,6 +34,8 @@ def map_one_class(
     class_value: object = None,
     method: str = "biased-svm",
     features: str = "spatial",
+    area: LayerSource | None = None,
+    mask: RasterSource | None = None,
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> Learner:
@@ -41,14 +44,17 @@ def map_one_class(
     Every label marks the class, unless `class_field` and `class_value` pick some of them.
     """
     raster, layer = Raster.of(image), Layer.of(labels)
-    check_map_outputs(output, confidence, model_file, [*raster.files, layer.path])
+    region = Region(raster.grid, area, mask)
+    check_map_outputs(output, confidence, model_file, [*raster.files, *region.files, layer.path])
     chosen, name = _positives(layer, class_field, class_value)
     marks = [replace(each, attributes={"class": 1}) for each in chosen]
     layer = replace(layer, features=marks, fields={"class": int})
     marked = label_pixels(layer, "class", raster.grid, seed=seed, progress=progress)
     sample = ImageSample(raster, features, seed=seed, progress=progress.part(0, 0.1))
     learner = learn_one_class(sample, marked, name, method, progress.part(0.1, 0.3))
-    write_outputs(learner.model(), raster, output, confidence, model_file, progress.part(0.3, 1))
+    write_outputs(
+        learner.model(), raster, region, output, confidence, model_file, progress.part(0.3, 1)
+    )
     return learner
 
 

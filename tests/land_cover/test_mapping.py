@@ -20,10 +20,10 @@ from sklearn.svm import SVC
 from synthetic import draw, make_scene, points, read, save
 
 
-def whole_map(raster, model, **options):
+def whole_map(raster, model, block_size=512, **options):
     whole = raster.grid.window
     result = np.zeros(whole.shape, int)
-    for window, prediction in predict(raster, model, whole, **options):
+    for window, prediction in predict(raster, model, whole.split(block_size), **options):
         result[window.within(whole)] = prediction.positions
     return result
 

@@ -19,7 +19,7 @@ from ...geodata.legend import Legend, MapClass
 from ...geodata.raster import Block, Raster
 from ...progress import SILENT, Progress
 from ...threads import map_in_order, single_threaded_blas
-from ..apply_classifier import Prediction, predict, predict_block
+from ..apply_classifier import Prediction, block_side, predict, predict_block
 from ..models.classifier import ClassifierModel
 
 NOT_SHOWN = 255
@@ -94,8 +94,8 @@ class Previewer:
             model = self._quick[1]
         sheet, started = _Sheet(self.raster.grid.part(window), model.legend), time.monotonic()
         # A small window is still split, so that every thread has a part.
-        side = None if window.size > 6 * _LARGE_PIXELS else 256
-        for part, result in predict(self.raster, model, window, True, progress, side):
+        side = block_side(model) if window.size > 6 * _LARGE_PIXELS else 256
+        for part, result in predict(self.raster, model, window.split(side), True, progress):
             sheet.fill(part.within(window), result)
         if window.size > 3 * _LARGE_PIXELS:
             self._pixels_a_second = window.size / (time.monotonic() - started)
@@ -116,7 +116,10 @@ class Previewer:
         shape = (cover.height // step, cover.width // step)
         sheet = _Sheet(self.raster.grid.part(cover, shape), model.legend)
         middle = window.row + (window.height - side) / 2
-        chunks = sorted(cover.split(side), key=lambda each: (abs(each.row - middle), each))
+        chunks = sorted(
+            self.raster.footprint.blocks(side, cover),
+            key=lambda each: (abs(each.row - middle), each),
+        )
         known = {each: self._chunks.get((step, each)) for each in chunks}
         chunks.sort(key=lambda each: known[each] is None)
 
