@@ -124,12 +124,19 @@ class Algorithm(QgsProcessingAlgorithm):
             raise QgsProcessingException(str(call or "The algorithm was not prepared."))
         try:
             call.context = context  # in the background, another than it was prepared with
+            self._shown = call.shown
             return self.execute(call)
         except UserError as error:
             raise QgsProcessingException(str(error)) from None
         except Cancelled:
             # An error, so that a model or script does not go on without the outputs.
             raise QgsProcessingException(tr("Cancelled.")) from None
+
+    def postProcessAlgorithm(
+        self, context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
+    ) -> dict[str, Any]:
+        self._shown.refresh(context.project())
+        return {}  # QGIS then keeps the results of `processAlgorithm`
 
     def add(
         self, parameter: QgsProcessingParameterDefinition, help: str = "", advanced: bool = False

@@ -22,13 +22,21 @@ from ..rs_learning_plugin.bridge.backbone_download import download_with_qgis
 from ..rs_learning_plugin.bridge.qgis_threads import thread_limit
 from ..rs_learning_plugin.errors import UserError
 from ..rs_learning_plugin.geodata.legend import ClassStyle
-from ..rs_learning_plugin.geodata.outputs import check_outputs
+from ..rs_learning_plugin.geodata.outputs import Place, check_outputs
 from ..rs_learning_plugin.geodata.raster import Raster
 from ..rs_learning_plugin.geodata.vectors import Layer
 from ..rs_learning_plugin.progress import Progress
 from ..rs_learning_plugin.workflows.backbone_files import BackboneSource
-from .destinations import Place, fill, fit_to_format, write_file
+from .destinations import (
+    check_vector_format,
+    fill,
+    fit_to_format,
+    place_of_output,
+    write_file,
+    write_table,
+)
 from .inputs import Inputs
+from .shown_outputs import ShownOutputs
 
 
 class Call:
@@ -55,7 +63,8 @@ class Call:
             threads=thread_limit(context),
         )
         self._inputs = Inputs(algorithm, parameters, context, self.given)
-        self.check_outputs()
+        self._check_outputs()
+        self.shown = ShownOutputs(self._destinations().values(), context.project())
 
     def given(self, name: str) -> bool:
         value = self.parameters.get(name)
@@ -134,9 +143,9 @@ class Call:
         styles = self._inputs.vector(name).styles if self.given(name) else {}
         return styles.get(class_field.casefold(), {})
 
-    def palette(self, name: str) -> dict[Any, ClassStyle]:
-        """Names and colours by pixel value, from a raster layer's paletted style."""
-        return self._inputs.raster(name).palette
+    def raster_styles(self, name: str) -> dict[int, ClassStyle]:
+        """Names and colours by pixel value, from a raster layer's style."""
+        return self._inputs.raster(name).styles if self.given(name) else {}
 
     def output_file(self, name: str) -> str | None:
         path = self.algorithm.parameterAsFileOutput(self.parameters, name, self.context)
@@ -150,14 +159,16 @@ class Call:
     ) -> str | None:
         """Write features to a sink, in `crs` (by default the INPUT raster's); return its id."""
         crs = self.crs() if crs is None else crs
-        path, table = self._destination(name)
+        path, table = place = self._destination(name)
+        if place.is_geopackage:
+            return self._announce(name, write_table(layer, place, crs))
         whole_file = bool(path) and not table
         if whole_file:
             layer = fit_to_format(layer, path, crs.toWkt())
         schema = (qgis_layers.qgis_fields(layer.fields), qgis_layers.WKB_TYPES[layer.geometry], crs)
         if whole_file:
             write_file(layer, path, schema, self.context)
-            return self.algorithm.parameterAsOutputLayer(self.parameters, name, self.context)
+            return self._announce(name, path)
         sink, identifier = self.algorithm.parameterAsSink(
             self.parameters, name, self.context, *schema
         )
@@ -171,16 +182,26 @@ class Call:
         if output and self.context.willLoadLayerOnCompletion(output):
             self.context.layerToLoadOnCompletionDetails(output).setPostProcessor(_Styler(apply))
 
-    def check_outputs(self) -> None:
-        """Refuse outputs that would replace an input."""
-        definitions = self.algorithm.destinationParameterDefinitions()
-        outputs, inputs = (
-            [self._destination(each.name()) for each in definitions],
-            self._inputs.places,
-        )
-        check_outputs([each.path for each in outputs if not each.table], [])
-        for output in outputs:
-            check_outputs([output.path], [each.path for each in inputs if output.may_replace(each)])
+    def _announce(self, name: str, source: str) -> str:
+        """Have QGIS load a layer that was written without it, if the user asked for that."""
+        value = self.parameters.get(name)
+        if isinstance(value, QgsProcessingOutputLayerDefinition):
+            value = QgsProcessingOutputLayerDefinition(value)
+            value.sink = QgsProperty.fromValue(source)
+            self.algorithm.parameterAsOutputLayer({name: value}, name, self.context)
+        return source
+
+    def _check_outputs(self) -> None:
+        places = self._destinations()
+        sinks = {n for n in places if self.algorithm.parameterDefinition(n).type() == "sink"}
+        outputs = [place if name in sinks else place.path for name, place in places.items()]
+        check_outputs(outputs, self._inputs.places)
+        for name in sinks:
+            check_vector_format(places[name])
+
+    def _destinations(self) -> dict[str, Place]:
+        names = (each.name() for each in self.algorithm.destinationParameterDefinitions())
+        return {name: place for name in names if (place := self._destination(name)).path}
 
     def _destination(self, name: str) -> Place:
         value = self.parameters.get(name)
@@ -190,7 +211,7 @@ class Call:
         if isinstance(value, QgsProperty):
             value = value.valueAsString(self.context.expressionContext())[0]
         extension = self.algorithm.parameterDefinition(name).defaultFileExtension()
-        return Place.of_output(value if isinstance(value, str) else "", extension)
+        return place_of_output(value if isinstance(value, str) else "", extension)
 
 
 class _Styler(QgsProcessingLayerPostProcessorInterface):

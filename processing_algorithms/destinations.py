@@ -5,60 +5,66 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from osgeo import gdal
 from qgis.core import (
+    QgsCoordinateReferenceSystem,
     QgsDataSourceUri,
     QgsFeatureSink,
     QgsGeometry,
-    QgsMapLayer,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingUtils,
-    QgsProviderRegistry,
     QgsVectorFileWriter,
 )
 from qgis.PyQt import sip
 
 from ..rs_learning_plugin.bridge import qgis_layers
 from ..rs_learning_plugin.errors import UserError
-from ..rs_learning_plugin.geodata.outputs import check_room, staged
-from ..rs_learning_plugin.geodata.vectors import Feature, Layer, check_format_keeps_crs
+from ..rs_learning_plugin.geodata.outputs import Place, staged
+from ..rs_learning_plugin.geodata.vectors import (
+    Feature,
+    Layer,
+    check_format_keeps_crs,
+    check_other_tables_survive,
+    check_written_units,
+    write_layer,
+)
 
 _TABLE_FORMATS = (".csv", ".xlsx", ".ods")
 
 
-class Place(NamedTuple):
-    """A file, or one table in it. The path is empty for memory layers and databases."""
+def place_of_output(text: str, default_extension: str) -> Place:
+    if text.startswith("ogr:"):
+        uri = QgsDataSourceUri(text[4:])
+        return Place(uri.database(), uri.table()) if uri.database() else Place.of(text[4:])
+    # A drive letter's colon comes second; any other belongs to a provider's name.
+    if text in ("", "TEMPORARY_OUTPUT") or re.match(r"\w{2,}:", text):
+        return Place()
+    path, table = Place.of(text)
+    if table and not Place(path).is_geopackage:
+        raise UserError(f"Only a GeoPackage takes |layername=. Leave it out of {text}.")
+    return Place(path if Path(path).suffix else f"{path}.{default_extension}", table)
 
-    path: str = ""
-    table: str = ""
 
-    @classmethod
-    def of_output(cls, text: str, default_extension: str) -> Place:
-        if text.startswith("ogr:"):
-            uri = QgsDataSourceUri(text[4:])
-            return cls(uri.database(), uri.table()) if uri.database() else cls(text[4:])
-        # A drive letter's colon comes second; any other belongs to a provider's name.
-        if text in ("", "TEMPORARY_OUTPUT") or re.match(r"\w{2,}:", text):
-            return cls()
-        return cls(text if Path(text).suffix else f"{text}.{default_extension}")
+def check_vector_format(place: Place) -> None:
+    extension = Path(place.path).suffix.lower()[1:]
+    if not place.table and extension not in QgsVectorFileWriter.supportedFormatExtensions():
+        raise UserError(f"QGIS cannot write the format of {place}. End its name in .gpkg.")
+    check_other_tables_survive(place)
 
-    @classmethod
-    def of_layer(cls, layer: QgsMapLayer) -> Place:
-        parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
-        return cls(parts.get("path") or "", parts.get("layerName") or "")
 
-    def may_replace(self, other: Place) -> bool:
-        """Only another table of the same file is safe. A source may not say which it reads."""
-        return not (self.table and other.table) or self.table.casefold() == other.table.casefold()
+def write_table(layer: Layer, place: Place, crs: QgsCoordinateReferenceSystem) -> str:
+    """Write into a GeoPackage, whose other tables QGIS would erase; return the layer's source."""
+    write_layer(place, replace(layer, crs=qgis_layers.wkt_of(crs)))
+    stem = Path(place.path).stem
+    is_alone = not place.table and qgis_layers.table_names(place.path) == [stem]
+    return place.path if is_alone else str(Place(place.path, place.table or stem))
 
 
 def fit_to_format(layer: Layer, path: str, crs: str) -> Layer:
     suffix = Path(path).suffix.lower()
-    if suffix[1:] not in QgsVectorFileWriter.supportedFormatExtensions():
-        raise UserError(f"QGIS cannot write the format of {path}. End its name in .gpkg.")
     check_format_keeps_crs(path, crs if layer.geometry != "none" else "")
     if suffix == ".csv":
         features = [
@@ -85,7 +91,9 @@ def write_file(
     """Write a whole file, or leave what was there. `schema` is fields, geometry type and CRS."""
     with staged(path) as draft:
         try:
-            sink, _ = QgsProcessingUtils.createFeatureSink(str(draft), context, *schema)
+            # On Windows the default is the system's code page, which lacks most letters.
+            options = {"fileEncoding": "UTF-8"}
+            sink, _ = QgsProcessingUtils.createFeatureSink(str(draft), context, *schema, options)
             try:
                 fill(sink, layer, path)
             finally:
@@ -93,12 +101,10 @@ def write_file(
                 sip.delete(sink)  # closes the file, and QGIS does not report a failure to
             if gdal.GetLastErrorType() >= gdal.CE_Failure:
                 raise OSError(gdal.GetLastErrorMsg())
-            if Path(path).exists():
-                check_room(draft)
-                # QGIS may have the file open, and lets go only when it replaces it itself.
-                sip.delete(QgsProcessingUtils.createFeatureSink(path, context, *schema)[0])
         except QgsProcessingException as error:
             raise OSError(str(error)) from None
+        if layer.geometry != "none":
+            check_written_units(draft, schema[2].toWkt())
 
 
 def _no_formula(value: Any) -> Any:

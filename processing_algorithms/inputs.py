@@ -25,16 +25,16 @@ from ..rs_learning_plugin.bridge import qgis_layers
 from ..rs_learning_plugin.bridge.qgis_rasters import to_raster
 from ..rs_learning_plugin.errors import UserError
 from ..rs_learning_plugin.geodata.legend import ClassStyle
+from ..rs_learning_plugin.geodata.outputs import Place
 from ..rs_learning_plugin.geodata.raster import Raster
-from ..rs_learning_plugin.geodata.vectors import Layer
-from .destinations import Place
+from ..rs_learning_plugin.geodata.vectors import Layer, no_geometry, only_layer_name
 from .raster_containers import subdatasets
 
 
 class RasterInput(NamedTuple):
     raster: Raster
     crs: QgsCoordinateReferenceSystem
-    palette: dict[Any, ClassStyle]
+    styles: dict[int, ClassStyle]
 
 
 class VectorInput(NamedTuple):
@@ -108,10 +108,8 @@ class Inputs:
     def _open(self, layer: QgsRasterLayer, more_bands: Sequence[QgsRasterLayer]) -> RasterInput:
         raster = to_raster(layer, more_bands)
         self.places += map(Place, raster.files)
-        if self._is_opened_by_path(layer) and Path(layer.styleURI()).is_file():
-            layer.loadDefaultStyle()
         crs = layer.crs() if layer.isValid() else QgsCoordinateReferenceSystem(raster.grid.crs)
-        return RasterInput(raster, crs, qgis_layers.palette_styles(layer))
+        return RasterInput(raster, crs, qgis_layers.raster_styles(layer))
 
     def _snapshot(self, name: str) -> VectorInput:
         value, ids = self._parameters[name], None
@@ -120,12 +118,16 @@ class Inputs:
         layer = self._algorithm.parameterAsVectorLayer(values, name, self._context)
         if layer is None or not layer.isValid():
             raise UserError(self._algorithm.invalidSourceError(self._parameters, name))
+        place = qgis_layers.place_of(layer)
+        is_whole_file = layer.providerType() == "ogr" and "|layer" not in layer.source()
+        if is_whole_file and self._is_opened_by_path(layer):
+            # QGIS has opened the file's first layer, and says nothing of any others.
+            place = place._replace(table=only_layer_name(layer.source().partition("|")[0]))
+        elif is_whole_file and place.is_geopackage:
+            place = place._replace(table=qgis_layers.table_names(place.path)[0])
         if layer.geometryType() == Qgis.GeometryType.Null:
-            raise UserError(
-                f"'{layer.name()}' is a table with no geometry. If it has columns of coordinates, "
-                "run 'Create points layer from table' on it, and give the result instead."
-            )
-        self.places.append(Place.of_layer(layer))
+            raise no_geometry(f"'{layer.name()}'")
+        self.places.append(place)
         if is_subset:
             source = self._algorithm.parameterAsSource(self._parameters, name, self._context)
             # A polygon that crosses itself still covers pixels.

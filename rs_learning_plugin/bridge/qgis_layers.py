@@ -9,6 +9,7 @@ from typing import Any
 from qgis.core import (
     Qgis,
     QgsCategorizedSymbolRenderer,
+    QgsColorRampShader,
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransformContext,
     QgsFeature,
@@ -16,8 +17,11 @@ from qgis.core import (
     QgsField,
     QgsFields,
     QgsGeometry,
+    QgsMapLayer,
     QgsPalettedRasterRenderer,
+    QgsProviderRegistry,
     QgsRasterLayer,
+    QgsSingleBandPseudoColorRenderer,
     QgsValueMapFieldFormatter,
     QgsVariantUtils,
     QgsVectorLayer,
@@ -26,6 +30,7 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QDate, QDateTime, QMetaType, Qt, QTime, QVariant
 
 from ..geodata.legend import ClassStyle, class_key
+from ..geodata.outputs import Place
 from ..geodata.vectors import Feature, Layer
 
 WKB_TYPES = {
@@ -42,6 +47,22 @@ _FIELD_TYPES = {
     float: _TYPES.Double,
     str: _TYPES.QString if _TYPES is QMetaType.Type else _TYPES.String,
 }
+
+
+def place_of(layer: QgsMapLayer) -> Place:
+    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+    return Place(parts.get("path") or "", parts.get("layerName") or "")
+
+
+def table_names(path: str) -> list[str]:
+    """The vector layers of a file. Given only its path, QGIS opens the first."""
+    found = QgsProviderRegistry.instance().providerMetadata("ogr").querySublayers(path)
+    return [each.name() for each in found]
+
+
+def wkt_of(crs: QgsCoordinateReferenceSystem) -> str:
+    """WKT 1 where it can hold the CRS: from WKT 2, GDAL takes a UTM zone in feet for metres."""
+    return crs.toWkt() or crs.toWkt(QgsCoordinateReferenceSystem.WktVariant.WKT_PREFERRED)
 
 
 def to_layer(
@@ -128,11 +149,19 @@ def with_value_map(
     return named
 
 
-def palette_styles(layer: QgsRasterLayer) -> dict[Any, ClassStyle]:
-    """The name and colour of each pixel value, if the raster has a paletted style."""
-    renderer = layer.renderer()
-    classes = renderer.classes() if isinstance(renderer, QgsPalettedRasterRenderer) else []
-    return {class_key(each.value): ClassStyle(each.label, each.color.name()) for each in classes}
+def raster_styles(layer: QgsRasterLayer) -> dict[int, ClassStyle]:
+    """The name and colour of each pixel value, if the layer's style lists single values."""
+    renderer, items = layer.renderer(), []
+    if isinstance(renderer, QgsPalettedRasterRenderer):
+        items = renderer.classes()
+    elif isinstance(renderer, QgsSingleBandPseudoColorRenderer) and renderer.shader():
+        ramp = renderer.shader().rasterShaderFunction()
+        items = ramp.colorRampItemList() if isinstance(ramp, QgsColorRampShader) else []
+    return {
+        int(each.value): ClassStyle(each.label, each.color.name())
+        for each in items
+        if float(each.value).is_integer()
+    }
 
 
 def qgis_fields(fields: dict[str, type]) -> QgsFields:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -38,11 +39,20 @@ def _how_to_install() -> str:
             "python -m pip install scikit-learn scipy."
         )
     if sys.platform == "darwin":
-        python = Path(sys.executable).parent
-        return (
-            f"In Terminal, run the python3 under {python} with: -m pip install scikit-learn scipy."
-        )
+        return f"In Terminal, run: {_macos_python()} -m pip install scikit-learn scipy."
     return (
         "Install them with the system's package manager; on Debian and Ubuntu, run: "
         "sudo apt install python3-sklearn python3-scipy."
     )
+
+
+def _macos_python() -> str:
+    """`sys.executable` is QGIS, or an interpreter that does not start without its wrapper."""
+    # The outermost bundle: qgis_process has one of its own inside it.
+    bundles = [each for each in Path(sys.executable).parents if each.suffix == ".app"]
+    if not bundles:
+        return "python3"
+    programs = bundles[-1] / "Contents" / "MacOS"
+    older = programs / "bin" / "python3"
+    is_older = older.exists() and not (programs / "python").exists()
+    return shlex.quote(str(older if is_older else programs / "python"))

@@ -14,9 +14,10 @@ from qgis.PyQt.QtWidgets import QCheckBox, QWidget
 from ..bridge.styles import style_confidence
 from ..bridge.translation import tr
 from ..errors import UserError
+from ..geodata.outputs import check_outputs, unused
 from .classes import Classes
 from .desk import Desk
-from .label_files import add_above, beside, unused
+from .label_files import add_above, beside
 from .label_store import LabelStore
 from .runner import Results
 from .trainer import method_of
@@ -28,7 +29,9 @@ def new_file(chooser: QgsFileWidget, suffix: str) -> Path:
     path = Path(chooser.filePath().strip())
     if not path.is_absolute() or path.is_dir():
         raise UserError(tr("Choose a folder and a file name for the result."))
-    return unused(path if path.suffix.lower().startswith(suffix) else Path(f"{path}{suffix}"))
+    path = unused(path if path.suffix.lower().startswith(suffix) else Path(f"{path}{suffix}"))
+    check_outputs([path], [])  # now, and not after the training
+    return path
 
 
 def history_note() -> QWidget:

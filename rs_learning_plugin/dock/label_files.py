@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import os
 import re
-from itertools import count
 from pathlib import Path
 
 from qgis.core import (
     QgsMapLayer,
     QgsProcessingUtils,
     QgsProject,
-    QgsProviderRegistry,
     QgsRasterLayer,
     QgsVectorFileWriter,
     QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QStandardPaths
 
+from ..bridge.qgis_layers import place_of, table_names, wkt_of
 from ..bridge.translation import tr
 from ..errors import UserError
-from ..geodata.outputs import staged
+from ..geodata.geopackage import assign_crs
+from ..geodata.outputs import is_writable_folder, staged, unused
 from ..geodata.vectors import Layer, write_layer
 from ..workflows.validation_sample import STRATUM, STRATUM_AREA
 
@@ -29,8 +28,7 @@ OWN = "rs_learning/own"
 
 
 def file_of(layer: QgsVectorLayer | QgsRasterLayer) -> Path:
-    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
-    return Path(parts.get("path") or "")
+    return Path(place_of(layer).path)
 
 
 def is_scratch(layer: QgsVectorLayer) -> bool:
@@ -49,7 +47,7 @@ def default_path(raster: QgsRasterLayer, ending: str) -> Path:
     lasting = (
         each
         for each in places
-        if each.is_absolute() and os.access(each, os.W_OK) and not each.is_relative_to(scratch)
+        if each.is_absolute() and not each.is_relative_to(scratch) and is_writable_folder(each)
     )
     folder, image = next(lasting, Path.home()), file_of(raster)
     # Two rasters are often both called "image", but seldom in one folder.
@@ -60,7 +58,7 @@ def default_path(raster: QgsRasterLayer, ending: str) -> Path:
 def beside(labels: QgsVectorLayer, raster: QgsRasterLayer, ending: str) -> Path:
     """A free name for a result, in the labels' folder if they have one."""
     path, folder = default_path(raster, ending), file_of(labels).parent
-    usable = folder.is_absolute() and os.access(folder, os.W_OK)
+    usable = folder.is_absolute() and is_writable_folder(folder)
     return unused(folder / path.name if usable else path)
 
 
@@ -68,11 +66,6 @@ def is_validation_sample(layer: QgsMapLayer) -> bool:
     return isinstance(layer, QgsVectorLayer) and {STRATUM, STRATUM_AREA} <= {
         *layer.fields().names()
     }
-
-
-def unused(path: Path) -> Path:
-    numbered = (path.with_name(f"{path.stem}_{number}{path.suffix}") for number in count(2))
-    return next(each for each in numbered if not each.exists()) if path.exists() else path
 
 
 def open_or_create(
@@ -83,9 +76,12 @@ def open_or_create(
         raise UserError(tr("Choose a folder and a name ending in .gpkg for the labels."))
     is_new = not path.exists()
     if is_new:
-        write_layer(path, Layer([], fields, raster.crs().toWkt(), geometry))
+        write_layer(path, Layer([], fields, wkt_of(raster.crs()), geometry))
     layers = QgsProject.instance().mapLayers().values()
     loaded = [each for each in layers if isinstance(each, QgsVectorLayer) and file_of(each) == path]
+    if len(loaded) != 1 and len(set(table_names(str(path))) - {"layer_styles"}) > 1:
+        text = tr("{0} holds several tables. Add one to the project, and choose it as the labels.")
+        raise UserError(text.format(path))
     layer = loaded[0] if loaded else open_layer(path, is_new)
     if any(layer.fields().lookupField(name) < 0 for name in fields):
         raise UserError(tr("{0} exists and holds other data. Choose another name.").format(path))
@@ -106,6 +102,8 @@ def writable_copy(layer: QgsVectorLayer, path: Path) -> QgsVectorLayer:
         )
         if code != QgsVectorFileWriter.WriterError.NoError:
             raise UserError(tr("Cannot write {0}: {1}").format(path, reason))
+        if layer.crs().isValid() and not layer.crs().authid():
+            assign_crs(str(draft), wkt_of(layer.crs()))  # QGIS stores UTM in feet as metres
     copy = open_layer(path, own=True)
     copy.setCrs(layer.crs())
     copy.setRenderer(layer.renderer().clone())

@@ -15,6 +15,8 @@ from ..active.strategies import STRATEGIES
 from ..bridge.qgis_rasters import raster_path
 from ..bridge.translation import tr
 from ..errors import UserError
+from ..geodata.legend import check_decoded
+from ..geodata.outputs import unused
 from . import label_files
 from .desk import Desk
 from .label_choice import LabelChoice
@@ -214,10 +216,12 @@ class StartPage(QWidget):
         is_id = layer.fields().lookupField(field) in layer.primaryKeyAttributes()
         if not is_objects and (not field or is_id):
             raise UserError(tr("Choose the field that holds each label's class."))
+        if not is_objects:
+            check_decoded(layer.uniqueValues(layer.fields().lookupField(field)))
         # Clicks are deleted in any order, and other formats would then renumber the rest.
         if not is_writable(layer) or (is_objects and layer.storageType() != "GPKG"):
             path = label_files.default_path(image, "objects.gpkg" if is_objects else "labels.gpkg")
-            layer = label_files.writable_copy(layer, label_files.unused(path))
+            layer = label_files.writable_copy(layer, unused(path))
             text = tr("'{0}' cannot keep your answers, so labelling goes on in a copy: {1}")
             self._desk.messages.info(text.format(name, label_files.file_of(layer)))
         return layer, "" if is_objects else field

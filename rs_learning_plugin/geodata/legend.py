@@ -21,6 +21,8 @@ MAX_CLASSES = 255
 ALL_OTHERS = ""  # the label of a class that stands for every class the map does not name
 _LARGEST_ID = 2**31 - 2
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:\.0*)?")
+# What QGIS and Python put in place of bytes that are no text in the encoding they assume.
+_UNDECODED = re.compile("[\ufffd\ud800-\udfff]")
 
 ClassKey = Union[int, str]
 
@@ -51,6 +53,20 @@ def class_key(value: object) -> ClassKey | None:
     text = _tidy(int(value) if isinstance(value, (bool, np.bool_)) else value)
     number = _WHOLE_NUMBER.fullmatch(text)
     return int(number[1]) if number else text.casefold() or None
+
+
+def check_decoded(values: Iterable[object]) -> None:
+    """Refuse garbled names: those of equal length would pass for one class."""
+    for value in values:
+        if isinstance(value, str) and _UNDECODED.search(value):
+            shown = _UNDECODED.sub("?", value)
+            raise UserError(
+                f"The text '{shown}' cannot be read: the layer is in another encoding than "
+                "assumed. Choose it in QGIS under Layer Properties > Source > Data source "
+                "encoding, and use that layer or export it as a GeoPackage. Or, beside a "
+                "Shapefile, save a .cpg file of the same name that holds its code page, such "
+                "as 1252."
+            )
 
 
 def default_colour(position: int) -> str:
@@ -89,6 +105,7 @@ class Legend:
         for value in values:
             if (key := class_key(value)) is not None:
                 spellings[key][str(value)] += 1
+        check_decoded(text for counts in spellings.values() for text in counts)
         if len(spellings) > MAX_CLASSES:
             raise UserError(
                 f"The class field holds {len(spellings)} different values, and the limit is "

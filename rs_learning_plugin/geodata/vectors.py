@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import struct
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Union
 
@@ -15,11 +17,15 @@ from osgeo import gdal, ogr
 
 from ..errors import UserError
 from .gdal_errors import gdal_errors
+from .geopackage import check_table, holds_data, replace_table, transaction
 from .grid import Grid
 from .ground import spatial_reference
-from .outputs import PathLike, staged
+from .legend import check_decoded
+from .outputs import PathLike, Place, check_outputs, staged
 
 _DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".shp": "ESRI Shapefile", ".fgb": "FlatGeobuf"}
+# Formats that hold several tables, of which only GeoPackage can have one replaced safely.
+_WORKBOOKS = (".sqlite", ".xlsx", ".ods")
 _FIELD_TYPES = {int: ogr.OFTInteger64, float: ogr.OFTReal, str: ogr.OFTString}
 _GEOMETRY_TYPES = {
     "point": ogr.wkbPoint,
@@ -49,13 +55,24 @@ class Layer:
     crs: str = ""
     geometry: str = "unknown"  # or "point", "polygon", "multipolygon", or "none" for a table
     path: str | None = None  # the file they came from
+    table: str = ""  # and its layer
+    inputs: tuple[Place, ...] = ()  # of a result: what `write_layer` must not replace with it
 
     @classmethod
     def of(cls, source: LayerSource) -> Layer:
         if isinstance(source, Layer):
             return source
-        path, _, name = os.fspath(source).partition("|layername=")
-        return read_layer(path, name or None)
+        return read_layer(source)
+
+    def made_from(self, *sources: LayerSource | None) -> Layer:
+        """This layer as a workflow's result, which is never written over any of `sources`."""
+        places = [
+            Place(each.path or "", each.table) if isinstance(each, Layer) else Place.of(each)
+            for each in sources
+            if each is not None
+        ]
+        inputs = [Place(str(Path(path).absolute()), table) for path, table in places if path]
+        return replace(self, inputs=(*self.inputs, *inputs))
 
     def has_field(self, name: str) -> bool:
         return name.casefold() in map(str.casefold, self.fields)
@@ -74,7 +91,9 @@ class Layer:
     def values(self, name: str) -> list[Any]:
         """One field of every feature."""
         key = self.field_named(name) if self.features else name
-        return [feature.attributes.get(key) for feature in self.features]
+        values = [feature.attributes.get(key) for feature in self.features]
+        check_decoded(values)
+        return values
 
 
 LayerSource = Union[Layer, str, "os.PathLike[str]"]
@@ -105,16 +124,11 @@ def pixel_layer(
 
 
 def read_layer(path: PathLike, name: str | None = None) -> Layer:
-    """Read a vector file. `name` picks the layer where it holds several."""
+    """Read a vector file. `name`, or |layername=NAME, picks the layer where it holds several."""
+    path, table = Place.of(path)
     with gdal_errors(f"Cannot read the vector file {path}"):
-        dataset = gdal.OpenEx(os.fspath(path), gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
-        layers = [dataset.GetLayer(index) for index in range(dataset.GetLayerCount())]
-        layers = [layer for layer in layers if layer.GetGeomType() != ogr.wkbNone]
-        matches = [layer for layer in layers if name in (None, layer.GetName())]
-        if len(matches) != 1:
-            names = ", ".join(layer.GetName() for layer in layers) or "none"
-            raise UserError(f"Add |layername=NAME to {path}. Its layers with geometry: {names}.")
-        (layer,) = matches
+        dataset = gdal.OpenEx(path, gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
+        layer = _choose_layer(dataset, path, name or table)
         kinds = {ogr.OFTInteger: int, ogr.OFTInteger64: int, ogr.OFTReal: float}
         fields = {each.GetName(): kinds.get(each.GetType(), str) for each in layer.schema}
         features = []
@@ -125,7 +139,41 @@ def read_layer(path: PathLike, name: str | None = None) -> Layer:
         reference = layer.GetSpatialRef()
         # A GeoPackage spells "no CRS" as a CRS with such a name.
         known = reference is not None and not reference.GetName().startswith("Undefined")
-        return Layer(features, fields, reference.ExportToWkt() if known else "", path=str(path))
+        crs = reference.ExportToWkt() if known else ""
+        return Layer(features, fields, crs, path=path, table=layer.GetName())
+
+
+def only_layer_name(path: str) -> str:
+    """The layer that a path alone stands for. Refuses a file where that is not clear."""
+    with gdal_errors(f"Cannot read the vector file {path}"):
+        dataset = gdal.OpenEx(path, gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
+        return _choose_layer(dataset, path, "").GetName()
+
+
+def no_geometry(name: str) -> UserError:
+    return UserError(
+        f"{name} is a table with no geometry. If it has columns of coordinates, run 'Create points "
+        "layer from table' on it in QGIS, with their CRS, and give the result instead."
+    )
+
+
+def _choose_layer(dataset: gdal.Dataset, path: str, name: str) -> ogr.Layer:
+    layers = [dataset.GetLayer(index) for index in range(dataset.GetLayerCount())]
+    layers = [layer for layer in layers if layer.GetGeomType() != ogr.wkbNone]
+    if not layers:
+        raise no_geometry(path)
+    names = [layer.GetName() for layer in layers]
+    if name in names:
+        return layers[names.index(name)]
+    if name:
+        raise UserError(f"{path} has no layer '{name}' with geometry. It has: {', '.join(names)}.")
+    # A GPX file has five layers, whatever it holds. Others may be for training and for testing.
+    if any(layer.GetFeatureCount() for layer in layers[1:]):
+        raise UserError(
+            f"{path} holds several layers or folders: {', '.join(names)}. Add |layername=NAME to "
+            "the path to use one. To use all, join them with 'Merge vector layers' in QGIS."
+        )
+    return layers[0]
 
 
 def check_format_keeps_crs(path: PathLike, crs: str) -> None:
@@ -137,25 +185,93 @@ def check_format_keeps_crs(path: PathLike, crs: str) -> None:
             raise UserError(f"GeoJSON cannot hold this image's CRS. Save {path} as .gpkg instead.")
 
 
-def write_layer(path: PathLike, layer: Layer) -> None:
-    """Write a GeoPackage, GeoJSON, Shapefile or FlatGeobuf, by the ending of `path`."""
-    driver = _DRIVERS.get(Path(path).suffix.lower())
+def check_written_units(draft: Path, crs: str) -> None:
+    """Given a UTM zone in feet by QGIS, GDAL may store the zone's code, which means metres."""
+    with gdal_errors(f"Cannot write {draft.name}"):
+        wanted = spatial_reference(crs) if crs else None
+        if wanted is None or not wanted.IsProjected() or wanted.GetLinearUnits() == 1:
+            return
+        with gdal.OpenEx(str(draft), gdal.OF_VECTOR) as dataset:
+            stored = dataset.GetLayer(0).GetSpatialRef()
+            if stored is not None and stored.IsProjected() and stored.GetLinearUnits() == 1:
+                raise UserError(
+                    f"{draft.name} would say metres, but its coordinates are in "
+                    f"{wanted.GetLinearUnitsName()}. Save it as .gpkg or .shp instead."
+                )
+
+
+def check_other_tables_survive(output: Place) -> None:
+    if not holds_data(output.path):
+        return
+    if output.is_geopackage:
+        check_table(_with_table(output))
+    elif not output.table and Path(output.path).suffix.lower() in _WORKBOOKS:
+        failure = f"Cannot replace {output}; choose another file name"
+        with gdal_errors(failure), gdal.OpenEx(output.path, gdal.OF_VECTOR) as dataset:
+            names = [dataset.GetLayer(n).GetName() for n in range(dataset.GetLayerCount())]
+        if len(names) > 1:
+            raise UserError(
+                f"Writing {output} would erase its tables {', '.join(names)}. "
+                "Choose another file name."
+            )
+
+
+def _with_table(place: Place) -> Place:
+    return place._replace(table=place.table or Path(place.path).stem)
+
+
+def write_layer(path: PathLike | Place, layer: Layer) -> None:
+    """Write a GeoPackage, GeoJSON, Shapefile or FlatGeobuf, by the ending of `path`.
+
+    In a GeoPackage, one table is added or replaced: that of `path|layername=NAME`, or else the one
+    named as the file is. A workflow's result is never written over its inputs.
+    """
+    place = Place.of(path)
+    driver = _DRIVERS.get(Path(place.path).suffix.lower())
     if driver is None:
-        raise UserError(f"The name {path} must end in one of {', '.join(_DRIVERS)}.")
-    check_format_keeps_crs(path, layer.crs)
-    with staged(path) as draft, gdal_errors(f"Cannot write {path}"):  # noqa: SIM117
+        raise UserError(f"The name {place.path} must end in one of {', '.join(_DRIVERS)}.")
+    if place.table and not place.is_geopackage:
+        raise UserError(f"Only a GeoPackage takes |layername=. Leave it out of {place}.")
+    check_format_keeps_crs(place.path, layer.crs)
+    check_outputs([place], layer.inputs)
+    check_other_tables_survive(place)
+    place = _with_table(place)
+    if place.is_geopackage and holds_data(place.path):
+        replace_table(place, partial(_create_table, layer))
+        return
+    with staged(place.path) as draft, gdal_errors(f"Cannot write {path}"):
         with gdal.GetDriverByName(driver).Create(str(draft), 0, 0, 0, gdal.GDT_Unknown) as dataset:
-            reference = spatial_reference(layer.crs) if layer.crs else None
-            target = dataset.CreateLayer(draft.stem, reference, _GEOMETRY_TYPES[layer.geometry])
-            for name, kind in layer.fields.items():
-                target.CreateField(ogr.FieldDefn(name, _FIELD_TYPES[kind]))
-            target.StartTransaction()
-            for feature in layer.features:
-                record = ogr.Feature(target.GetLayerDefn())
-                for index, (name, kind) in enumerate(layer.fields.items()):
-                    if feature.attributes.get(name) is not None:
-                        record.SetField(index, kind(feature.attributes[name]))
-                if feature.wkb is not None:
-                    record.SetGeometry(ogr.CreateGeometryFromWkb(feature.wkb))
-                target.CreateFeature(record)
-            target.CommitTransaction()
+            _create_table(layer, dataset, place.table)
+        check_written_units(draft, layer.crs)
+
+
+def _create_table(layer: Layer, dataset: gdal.Dataset, name: str) -> None:
+    driver = dataset.GetDriver().ShortName
+    # A Shapefile is in Latin-1 otherwise, with question marks for all other letters.
+    options = ["ENCODING=UTF-8"] if driver == "ESRI Shapefile" else []
+    if driver == "GPKG" and layer.has_field("fid") and not _is_key(layer, "fid"):
+        options.append("FID=feature_id")
+    reference = spatial_reference(layer.crs) if layer.crs else None
+    with transaction(dataset) if driver == "GPKG" else nullcontext():
+        table = dataset.CreateLayer(name, reference, _GEOMETRY_TYPES[layer.geometry], options)
+        for field_name, kind in layer.fields.items():
+            table.CreateField(ogr.FieldDefn(field_name, _FIELD_TYPES[kind]))
+        for feature in layer.features:
+            record = ogr.Feature(table.GetLayerDefn())
+            for index, (field_name, kind) in enumerate(layer.fields.items()):
+                if (value := feature.attributes.get(field_name)) is not None:
+                    record.SetField(index, _encodable(kind(value)))
+            if feature.wkb is not None:
+                record.SetGeometry(ogr.CreateGeometryFromWkb(feature.wkb))
+            table.CreateFeature(record)
+
+
+def _is_key(layer: Layer, name: str) -> bool:
+    """A fid that was copied from merged layers, or through a Shapefile, is none."""
+    is_whole = layer.fields[layer.field_named(name)] is int
+    return is_whole and len(set(layer.values(name))) == len(layer.features)
+
+
+def _encodable(value: Any) -> Any:
+    """A copied note may hold bytes that could not be decoded, which GDAL will not take back."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value

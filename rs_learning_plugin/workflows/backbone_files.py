@@ -92,7 +92,7 @@ class BackboneSource:
 @lru_cache(maxsize=1)
 def load_backbone(weights_file: Path, depth: int) -> Backbone:
     # A cluster's worker may not have the folders of the computer that sent it the job.
-    found = weights_file if weights_file.is_file() else BackboneSource().weights_file()
+    found = weights_file if _is_backbone(weights_file) else BackboneSource().weights_file()
     return Backbone(found, depth)
 
 

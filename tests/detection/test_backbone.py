@@ -64,6 +64,15 @@ def test_a_download_follows_redirects_and_happens_once(serve, download, tmp_path
     assert files_in(tmp_path) == [path] == [BackboneSource(download=download).weights_file()]
 
 
+def test_a_damaged_backbone_is_fetched_again(serve):
+    serve("/moved")
+    path = BackboneSource().weights_file()
+    whole = path.read_bytes()
+    path.write_bytes(bytes(len(whole)))
+    os.utime(path, (0, 0))  # file times are too coarse for a change this quick
+    assert BackboneSource().weights_file().read_bytes() == whole
+
+
 @pytest.mark.parametrize("download", DOWNLOADS)
 @pytest.mark.parametrize("fault", ["/refused", "/portal", "/cut"])
 def test_a_failed_download_says_what_to_do_and_leaves_nothing(serve, download, fault, tmp_path):
@@ -106,8 +115,12 @@ def test_a_damaged_or_unwritable_cache_only_misses(tmp_path):
     cache = FeatureCache(tmp_path)
     cache.put("key", np.zeros(1000))
     (path,) = files_in(tmp_path)
-    path.write_bytes(path.read_bytes()[:500])
-    assert cache.get("key") is None
+    whole = path.read_bytes()
+    for damaged in (whole[:500], b"", whole[:4000] + b"\1" + whole[4001:]):
+        path.write_bytes(damaged)
+        assert cache.get("key") is None
+    cache.put("key", np.ones(1000))
+    assert cache.get("key").sum() == 1000
     blocked = FeatureCache(path / "below a file")
     blocked.put("key", np.zeros(3))
     assert blocked.get("key") is None

@@ -1,15 +1,14 @@
 """Whatever goes wrong in any algorithm, no input is harmed and no part passes for a result."""
 
 import json
-import resource
 import shutil
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from disk import room_for
 from jobs import NAMES, algorithm_named, content
 from qgis.core import (
     QgsProcessingException,
@@ -38,17 +37,6 @@ def assert_only_whole_outputs(clean, name, folder):
     for key, path in files_among(outputs).items():
         assert content(path) == content(clean.results(name)[key]), key
     assert len(files_among(outputs)) < len(outputs)
-
-
-@contextmanager
-def room_for(size):
-    """A limit on file size fails a write as a full disk does."""
-    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, usual[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 
 
 def of_type(name, *types):

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 import threading
 import uuid
+import zipfile
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +18,9 @@ from ...errors import UserError
 from ..backbone_files import cache_folder
 
 DEFAULT_MEGABYTES = 2048
+_MEMBER = "values.npy"
+_HEADER_BYTES = 300
+_DAMAGE = (OSError, ValueError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 class FeatureCache:
@@ -32,36 +38,39 @@ class FeatureCache:
     def get(self, key: str) -> np.ndarray | None:
         path = self._path(key)
         try:
-            values = np.load(path, allow_pickle=False)
-        except (OSError, ValueError, EOFError):
+            # The zip's checksum finds damage that leaves the length as it was.
+            with zipfile.ZipFile(path) as archive:
+                content = archive.read(_MEMBER)
+            values = np.load(io.BytesIO(content), allow_pickle=False)
+        except _DAMAGE:
             return None
         with suppress(OSError):
             os.utime(path)
         return values
 
     def put(self, key: str, values: np.ndarray) -> None:
-        size = values.nbytes + 128
+        size = values.nbytes + _HEADER_BYTES
         if size > self.limit:
             return
         path = self._path(key)
-        draft = path.with_suffix(f".{uuid.uuid4().hex}.npy")
+        draft = path.with_suffix(f".{uuid.uuid4().hex}.npz")
         with suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
             self._make_room(size)
             try:
-                np.save(draft, values)
+                np.savez(draft, values=values)
                 draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)
 
     def _path(self, key: str) -> Path:
-        return self.folder / f"{hashlib.sha256(os.fsencode(key)).hexdigest()[:32]}.npy"
+        return self.folder / f"{hashlib.sha256(os.fsencode(key)).hexdigest()[:32]}.npz"
 
     def _make_room(self, size: int) -> None:
         with self._lock:
             if self._room < size:
                 files = []
-                for path in self.folder.glob("*.npy"):
+                for path in self.folder.glob("*.np[yz]"):
                     with suppress(FileNotFoundError):
                         status = path.stat()
                         files.append((status.st_mtime_ns, status.st_size, path))

@@ -20,6 +20,7 @@ _ANSWERS: dict[ClassKey | None, bool] = {
 }
 _NOTHING = (None, "none", "nothing", "background", "negative", "no", "false", "absent")
 _COUNT_LIKE = {"counts", "number", "num", "n", "total", "objects"}
+_SEPARATOR_LINE = re.compile(r'"?sep=([^\n"])"?[,; \t]*\n', re.IGNORECASE)
 _EXPONENT_FORM = re.compile(r"\d(\.\d+)?e\+\d\d")
 
 
@@ -121,10 +122,12 @@ def _read_rows(path: Path) -> dict[int, dict[str, str]]:
     """The rows that are not blank, numbered as a spreadsheet shows them."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        header = text.partition("\n")[0]
-        rows = list(
-            csv.reader(io.StringIO(text), delimiter=max(",;\t", key=header.count), strict=True)
-        )
+        # Excel obeys such a first line, and does not show it as a row.
+        if stated := _SEPARATOR_LINE.match(text):
+            delimiter, text = stated[1], text[stated.end() :]
+        else:
+            delimiter = max(",;\t", key=text.partition("\n")[0].count)
+        rows = list(csv.reader(io.StringIO(text), delimiter=delimiter, strict=True))
     except OSError as error:
         raise UserError(f"Cannot read the table {path}: {error.strerror or error}") from error
     except csv.Error as error:
