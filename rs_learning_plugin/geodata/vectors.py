@@ -127,7 +127,7 @@ def read_layer(path: PathLike, name: str | None = None) -> Layer:
     """Read a vector file. `name`, or |layername=NAME, picks the layer where it holds several."""
     path, table = Place.of(path)
     with gdal_errors(f"Cannot read the vector file {path}"):
-        dataset = gdal.OpenEx(path, gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
+        dataset = _open(path)
         layer = _choose_layer(dataset, path, name or table)
         kinds = {ogr.OFTInteger: int, ogr.OFTInteger64: int, ogr.OFTReal: float}
         fields = {each.GetName(): kinds.get(each.GetType(), str) for each in layer.schema}
@@ -146,7 +146,7 @@ def read_layer(path: PathLike, name: str | None = None) -> Layer:
 def only_layer_name(path: str) -> str:
     """The layer that a path alone stands for. Refuses a file where that is not clear."""
     with gdal_errors(f"Cannot read the vector file {path}"):
-        dataset = gdal.OpenEx(path, gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
+        dataset = _open(path)
         return _choose_layer(dataset, path, "").GetName()
 
 
@@ -155,6 +155,17 @@ def no_geometry(name: str) -> UserError:
         f"{name} is a table with no geometry. If it has columns of coordinates, run 'Create points "
         "layer from table' on it in QGIS, with their CRS, and give the result instead."
     )
+
+
+def _open(path: str) -> gdal.Dataset:
+    flags = gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR
+    dataset = gdal.OpenEx(path, flags)
+    if dataset.GetDriver().ShortName == "ESRI Shapefile" and dataset.GetLayerCount() == 1:
+        # QGIS turns GDAL's decoding off for the whole process, so ask for what the file states.
+        stated = dataset.GetLayer(0).GetMetadata("SHAPEFILE")
+        if encoding := stated.get("ENCODING_FROM_CPG") or stated.get("ENCODING_FROM_LDID"):
+            return gdal.OpenEx(path, flags, open_options=[f"ENCODING={encoding}"])
+    return dataset
 
 
 def _choose_layer(dataset: gdal.Dataset, path: str, name: str) -> ogr.Layer:
@@ -262,7 +273,10 @@ def _create_table(layer: Layer, dataset: gdal.Dataset, name: str) -> None:
                 if (value := feature.attributes.get(field_name)) is not None:
                     record.SetField(index, _encodable(kind(value)))
             if feature.wkb is not None:
-                record.SetGeometry(ogr.CreateGeometryFromWkb(feature.wkb))
+                geometry = ogr.CreateGeometryFromWkb(feature.wkb)
+                if layer.geometry == "multipolygon":
+                    geometry = ogr.ForceTo(geometry, ogr.wkbMultiPolygon)
+                record.SetGeometry(geometry)
             table.CreateFeature(record)
 
 

@@ -43,8 +43,8 @@ def test_only_the_named_table_is_replaced(site, package):
     write_layer(package, first(site.labels, 5))
     write_layer(package, first(site.labels, 6))
     write_layer(f"{package}|layername=Parcels", first(site.labels, 7))
-    write_layer(f'{package}|layername=l\'été "2"', first(site.labels, 8))
-    assert tables(package) == {"labels": 24, "Parcels": 7, "all": 6, 'l\'été "2"': 8}
+    write_layer(f'{package}|layername=l\'an "2"', first(site.labels, 8))
+    assert tables(package) == {"labels": 24, "Parcels": 7, "all": 6, 'l\'an "2"': 8}
 
 
 @pytest.mark.parametrize(

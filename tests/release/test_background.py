@@ -56,6 +56,8 @@ def in_background(monkeypatch, qtbot, qgis_new_project):
             sys.setprofile(None)
 
     def in_background(algorithm, parameters):
+        threads.clear()  # of the runs that made the inputs
+        touched.clear()
         context, feedback = QgsProcessingContext(), QgsProcessingFeedback()
         context.setProject(QgsProject.instance())
         task = QgsProcessingAlgRunnerTask(algorithm, parameters, context, feedback)
