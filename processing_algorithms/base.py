@@ -123,7 +123,7 @@ class Algorithm(QgsProcessingAlgorithm):
         if call is None or isinstance(call, UserError):
             raise QgsProcessingException(str(call or "The algorithm was not prepared."))
         try:
-            call.context = context  # in the background, another than it was prepared with
+            call.start(context)
             self._shown = call.shown
             return self.execute(call)
         except UserError as error:

@@ -63,8 +63,18 @@ class Call:
             threads=thread_limit(context),
         )
         self._inputs = Inputs(algorithm, parameters, context, self.given)
-        self._check_outputs()
+        self._rasters: dict[str, list[Raster]] = {}
         self.shown = ShownOutputs(self._destinations().values(), context.project())
+
+    def start(self, context: QgsProcessingContext) -> None:
+        """On the run's own thread, with its context: open the rasters and check the outputs."""
+        self.context = context
+        files = {name: [r.file for r in each] for name, each in self._inputs.rasters.items()}
+        more_bands = files.pop("MORE_BANDS", [])
+        for name, sources in files.items():
+            more = more_bands if name == "INPUT" else []
+            self._rasters[name] = [Raster(each, more_bands=more) for each in sources]
+        self._check_outputs()
 
     def given(self, name: str) -> bool:
         value = self.parameters.get(name)
@@ -108,11 +118,13 @@ class Call:
         return layer
 
     def raster(self, name: str) -> Raster:
-        return self._inputs.raster(name).raster
+        if not self.rasters(name):
+            raise UserError(self.algorithm.invalidRasterError(self.parameters, name))
+        return self._rasters[name][0]
 
     def rasters(self, name: str) -> list[Raster]:
         """Those of a parameter that takes one or several; none if it was left out."""
-        return [each.raster for each in self._inputs.rasters.get(name, [])]
+        return self._rasters.get(name, [])
 
     def image(self) -> Raster:
         """INPUT with its MORE_BANDS."""
@@ -195,7 +207,8 @@ class Call:
         places = self._destinations()
         sinks = {n for n in places if self.algorithm.parameterDefinition(n).type() == "sink"}
         outputs = [place if name in sinks else place.path for name, place in places.items()]
-        check_outputs(outputs, self._inputs.places)
+        images = [file for each in self._rasters.values() for r in each for file in r.files]
+        check_outputs(outputs, [*self._inputs.places, *images])
         for name in sinks:
             check_vector_format(places[name])
 

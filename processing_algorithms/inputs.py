@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
 from qgis.core import (
@@ -22,17 +20,17 @@ from qgis.core import (
 )
 
 from ..rs_learning_plugin.bridge import qgis_layers
-from ..rs_learning_plugin.bridge.qgis_rasters import to_raster
+from ..rs_learning_plugin.bridge.qgis_rasters import to_file
 from ..rs_learning_plugin.errors import UserError
+from ..rs_learning_plugin.geodata.datasets import RasterFile
 from ..rs_learning_plugin.geodata.legend import ClassStyle
 from ..rs_learning_plugin.geodata.outputs import Place
-from ..rs_learning_plugin.geodata.raster import Raster
 from ..rs_learning_plugin.geodata.vectors import Layer, no_geometry, only_layer_name
 from .raster_containers import subdatasets
 
 
 class RasterInput(NamedTuple):
-    raster: Raster
+    file: RasterFile
     crs: QgsCoordinateReferenceSystem
     styles: dict[int, ClassStyle]
 
@@ -58,16 +56,14 @@ class Inputs:
         self.rasters: dict[str, list[RasterInput]] = {}
         self.vectors: dict[str, VectorInput] = {}
         self.extents: dict[str, tuple[float, float, float, float]] = {}
-        self.places: list[Place] = []  # what no output may replace
+        self.places: list[Place] = []  # the tables and plain files, which no output may replace
         types = {each.name(): each.type() for each in algorithm.parameterDefinitions()}
         types = {name: kind for name, kind in types.items() if given(name)}
-        more_bands = self._raster_layers("MORE_BANDS") if types.pop("MORE_BANDS", None) else []
         for name, kind in types.items():
             if kind in ("raster", "multilayer"):
-                more = more_bands if name == "INPUT" else []
-                self.rasters[name] = [self._open(each, more) for each in self._raster_layers(name)]
+                self.rasters[name] = self._rasters(name, parameters[name])
             elif kind in ("source", "vector"):
-                self.vectors[name] = self._snapshot(name)
+                self.vectors[name] = self._vector(name)
             elif kind == "file":
                 self.places.append(Place(algorithm.parameterAsFile(parameters, name, context)))
         for name in (name for name, kind in types.items() if kind == "extent"):
@@ -87,31 +83,23 @@ class Inputs:
             raise UserError(self._algorithm.invalidSourceError(self._parameters, name))
         return self.vectors[name]
 
-    def _raster_layers(self, name: str) -> list[QgsRasterLayer]:
+    def _rasters(self, name: str, value: Any) -> list[RasterInput]:
         """One by one: of a list, QGIS would drop those that it cannot open, without a word."""
-        value = self._parameters[name]
         if isinstance(value, QgsProperty):
             value = value.value(self._context.expressionContext())[0]
-        layers = []
-        for each in value if isinstance(value, list) else [value]:
-            if isinstance(each, list):  # the modeler nests a step's several outputs
-                found = self._algorithm.parameterAsLayerList({name: each}, name, self._context)
-            elif subdatasets(each, self._context):
-                found = [QgsRasterLayer(each, Path(each).stem, "gdal")]
-            else:
-                found = [self._algorithm.parameterAsRasterLayer({name: each}, name, self._context)]
-            if not all(isinstance(layer, QgsRasterLayer) for layer in found):
-                raise UserError(self._algorithm.invalidRasterError({name: each}, name))
-            layers += found
-        return layers
+        if isinstance(value, list):
+            return [raster for each in value for raster in self._rasters(name, each)]
+        if inner := subdatasets(value, self._context):
+            options = QgsRasterLayer.LayerOptions(loadDefaultStyle=False)
+            options.skipCrsValidation = True
+            first = QgsRasterLayer(inner[0], "", "gdal", options)
+            return [RasterInput(RasterFile.of(value), first.crs(), {})]
+        layer = self._algorithm.parameterAsRasterLayer({name: value}, name, self._context)
+        if layer is None:
+            raise UserError(self._algorithm.invalidRasterError({name: value}, name))
+        return [RasterInput(to_file(layer), layer.crs(), qgis_layers.raster_styles(layer))]
 
-    def _open(self, layer: QgsRasterLayer, more_bands: Sequence[QgsRasterLayer]) -> RasterInput:
-        raster = to_raster(layer, more_bands)
-        self.places += map(Place, raster.files)
-        crs = layer.crs() if layer.isValid() else QgsCoordinateReferenceSystem(raster.grid.crs)
-        return RasterInput(raster, crs, qgis_layers.raster_styles(layer))
-
-    def _snapshot(self, name: str) -> VectorInput:
+    def _vector(self, name: str) -> VectorInput:
         value, ids = self._parameters[name], None
         is_subset = isinstance(value, QgsProcessingFeatureSourceDefinition)
         values = {name: value.source if is_subset else value}

@@ -19,7 +19,7 @@ def tables(path):
     with closing(sqlite3.connect(path)) as database:
         assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
         for name, count in stated.items():
-            assert database.execute(f'SELECT count(*) FROM "{name}"').fetchone() == (count,)
+            assert database.execute(f"SELECT count(*) FROM [{name}]").fetchone() == (count,)
     return stated
 
 

@@ -23,6 +23,7 @@ from rs_learning.rs_learning_plugin.geodata.gdal_errors import gdal_errors
 from rs_learning.rs_learning_plugin.geodata.vectors import read_layer, write_layer
 from rs_learning.rs_learning_plugin.workflows.classify import classify
 from rs_learning.rs_learning_plugin.workflows.objects.image_table import read_image_table
+from synthetic import read
 
 
 @pytest.fixture
@@ -108,6 +109,17 @@ def test_a_value_map_names_the_classes_that_the_style_does_not(site, names_on_ma
     ]
     layer.setRenderer(QgsCategorizedSymbolRenderer("class", categories))
     assert names_on_map(layer) == ["forest", "wheat", "water"]
+
+
+def test_a_netcdf_with_a_variable_for_each_band(run, site):
+    with gdal_errors("copy"):
+        gdal.Translate("image.nc", str(site.image)).Close()
+    for name in ("image.tif", "image.nc"):
+        inputs = site.inputs | {"INPUT": name, "MORE_BANDS": [name]}
+        run("classify", **inputs, OUTPUT=f"{name}_map.tif")
+    assert (read("image.nc_map.tif") == read("image.tif_map.tif")).all()
+    samples = run("suggestsamples", INPUT="image.nc", OUTPUT="memory:")["OUTPUT"]
+    assert samples.crs().authid() == "EPSG:32633"
 
 
 def test_a_band_file_that_is_missing_is_not_skipped(provider, site):
