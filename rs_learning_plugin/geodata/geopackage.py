@@ -13,7 +13,7 @@ from osgeo import gdal, ogr
 from ..errors import UserError
 from .gdal_errors import gdal_errors
 from .ground import spatial_reference
-from .outputs import Place
+from .outputs import Place, held_open
 
 
 def holds_data(path: str) -> bool:
@@ -29,6 +29,19 @@ def check_table(place: Place) -> None:
             rasters = [row.GetField(0).casefold() for row in rows]
     if place.table.casefold() in rasters:
         raise UserError(f"'{place.table}' in {place.path} is a raster. Choose another table name.")
+
+
+def must_write_in_place(place: Place) -> bool:
+    """Whether the file holds more than this table, or is in use. If not, a new one will do."""
+    if not holds_data(place.path):
+        return False
+    # QGIS keeps styles and whole projects in tables that the GeoPackage does not list.
+    query = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
+    with gdal_errors(f"Cannot write {place}"), _opened(place.path) as dataset:  # noqa: SIM117
+        with dataset.ExecuteSQL(query) as rows:
+            names = {row.GetField(0).casefold() for row in rows} - {place.table.casefold()}
+    has_others = any(not name.startswith(("gpkg_", "rtree_", "sqlite_")) for name in names)
+    return has_others or Path(f"{place.path}-wal").exists() or bool(held_open(Path(place.path)))
 
 
 def replace_table(place: Place, create: Callable[[gdal.Dataset, str], None]) -> None:

@@ -74,7 +74,7 @@ def check_outputs(
         if output.is_geopackage and not isinstance(each, Place) and path.exists():
             raise UserError(f"{path} is a GeoPackage, and this output is no table. Rename it.")
         # A table is written in place, which SQLite allows while others read the file.
-        if not (output.is_geopackage or output.table) and (held := _held_open(path)):
+        if not (output.is_geopackage or output.table) and (held := held_open(path)):
             raise UserError(
                 f"Cannot replace {path}: {held.name} is open in QGIS or another program. "
                 "Remove its layer from the project or close it, or choose another file name."
@@ -163,7 +163,7 @@ def _files_of(name: str) -> list[Path]:
     return list(map(Path, filter(os.path.isfile, names)))
 
 
-def _held_open(path: Path) -> Path | None:
+def held_open(path: Path) -> Path | None:
     """A part of a dataset that cannot be replaced now. Windows will not rename an open file."""
     for each in _parts(path):
         try:
@@ -204,7 +204,7 @@ def staged(path: PathLike) -> Iterator[Path]:
         try:
             yield draft
             check_room(draft)
-            if held := _held_open(target):
+            if held := held_open(target):
                 _move(draft, spare := unused(target))
                 raise UserError(
                     f"Cannot replace {target}: {held.name} is open in QGIS or another program. "

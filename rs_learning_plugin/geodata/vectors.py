@@ -17,7 +17,7 @@ from osgeo import gdal, ogr
 
 from ..errors import UserError
 from .gdal_errors import gdal_errors
-from .geopackage import check_table, holds_data, replace_table, transaction
+from .geopackage import check_table, holds_data, must_write_in_place, replace_table, transaction
 from .grid import Grid
 from .ground import spatial_reference
 from .legend import check_decoded
@@ -247,7 +247,7 @@ def write_layer(path: PathLike | Place, layer: Layer) -> None:
     check_outputs([place], layer.inputs)
     check_other_tables_survive(place)
     place = _with_table(place)
-    if place.is_geopackage and holds_data(place.path):
+    if place.is_geopackage and must_write_in_place(place):
         replace_table(place, partial(_create_table, layer))
         return
     with staged(place.path) as draft, gdal_errors(f"Cannot write {path}"):
