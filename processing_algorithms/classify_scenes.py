@@ -11,6 +11,7 @@ from .base import MODEL_FILTER, POLYGONS, tr
 from .features import FEATURES_AND_SCENES, add_colour_bands, add_feature_model, colour_bands
 from .land_cover import LandCoverAlgorithm
 from .region import add_region, region_options
+from .suitability import ALLOW_UNSUITABLE, add_allow_unsuitable
 
 if TYPE_CHECKING:
     from .call import Call
@@ -56,6 +57,7 @@ class ClassifyScenes(LandCoverAlgorithm):
         add_colour_bands(self)
         self.add_backbone_folder()
         add_region(self)
+        add_allow_unsuitable(self)
         self.add_seed()
         help = "With class, class_name, confidence from 0 to 1, and example: 1 if labelled."
         self.add_sink("OUTPUT", "Scenes", POLYGONS, help)
@@ -80,6 +82,7 @@ class ClassifyScenes(LandCoverAlgorithm):
             backbone=call.backbone(),
             styles=call.class_styles("LABELS", field) if call.given("LABELS") else None,
             **region_options(call),
+            allow_unsuitable=call.flag(ALLOW_UNSUITABLE),
             seed=call.integer("SEED"),
             progress=call.progress,
         )

@@ -15,6 +15,7 @@ from .features import (
     colour_bands,
 )
 from .region import add_region, region_options
+from .suitability import ALLOW_UNSUITABLE, add_allow_unsuitable
 
 if TYPE_CHECKING:
     from .call import Call
@@ -45,6 +46,7 @@ class ExtractFeatures(Algorithm):
         self.add_backbone_folder()
         self.add_scheduler()
         add_region(self, "Compute")
+        add_allow_unsuitable(self)
         self.add_seed()
         self.add(QgsProcessingParameterRasterDestination("OUTPUT", tr("Features"), optional=True))
         add_filter_picture(self)
@@ -64,6 +66,7 @@ class ExtractFeatures(Algorithm):
             bands=colour_bands(call),
             backbone=call.backbone(),
             **region_options(call),
+            allow_unsuitable=call.flag(ALLOW_UNSUITABLE),
             seed=call.integer("SEED"),
             scheduler=call.scheduler(),
             progress=call.progress,

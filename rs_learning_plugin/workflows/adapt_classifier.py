@@ -19,6 +19,7 @@ from ..geodata.legend import ClassStyle, Legend
 from ..geodata.outputs import PathLike
 from ..geodata.raster import Raster, RasterSource
 from ..geodata.region import Region
+from ..geodata.training_pixels import TrainingPixels
 from ..geodata.vectors import Layer, LayerSource, pixel_layer
 from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
@@ -72,7 +73,11 @@ def adapt(
     records = [{"class": legend[each].label} for each in theirs.classes[gone]]
     pixels, fields = theirs.pixels.take(gone), {"class": legend.label_type}
     dropped = pixel_layer(source.grid, pixels.rows, pixels.cols, records, fields)
-    return Adapted(Learner(sample, legend, training, rule.method), dropped)
+    there, here = (
+        TrainingPixels.of(grid, each.pixels.rows, each.pixels.cols, each.folds)
+        for grid, each in ((source.grid, theirs), (sample.raster.grid, target))
+    )
+    return Adapted(Learner(sample, legend, training, rule.method, there + here), dropped)
 
 
 def adapt_classifier(

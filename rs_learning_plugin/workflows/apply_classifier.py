@@ -51,11 +51,13 @@ def apply_classifier(
     backbone: BackboneSource | None = None,
     area: LayerSource | None = None,
     mask: RasterSource | None = None,
+    allow_unsuitable: bool = False,
 ) -> None:
     """Write the map, and the estimated chance that each pixel's class is right, as GeoTIFFs.
 
     The map is nodata outside the polygons of `area`, and where `mask` is zero or nodata.
     `scheduler` is the address of a Dask scheduler whose workers are to compute the blocks.
+    An image that does not suit the model is refused, unless `allow_unsuitable`.
     """
     raster = Raster.of(image)
     region = Region(raster.grid, area, mask)
@@ -63,7 +65,10 @@ def apply_classifier(
     check_map_outputs(output, confidence, None, [*raster.files, *region.files, model_file])
     if not isinstance(model, ClassifierModel):
         model = ClassifierModel.load(model)
-    model.check_image(raster.for_sweep(kept_bytes=0), progress)
+    raster = model.matched(raster, progress, allow_unsuitable).for_sweep()
+    model = model.for_image(raster, backbone, progress.part(0, 0))
+    if not allow_unsuitable:
+        model.check_image(raster, region, progress.part(0, 0))
     write_map(raster, model, region, output, confidence, progress, scheduler, backbone)
 
 
@@ -85,7 +90,8 @@ def write_map(
         model = quickened(model, raster, progress.part(0, 0), region)
     with ExitStack() as stack:
         if output:
-            write_classes = stack.enter_context(write_class_map(output, grid, model.legend))
+            class_map = write_class_map(output, grid, model.legend, model.trained_on)
+            write_classes = stack.enter_context(class_map)
         if confidence:
             writer = stack.enter_context(write_raster(confidence, grid, np.float32, NO_CONFIDENCE))
         any_data = False

@@ -18,6 +18,7 @@ from ..geodata.legend import ClassStyle, Legend
 from ..geodata.outputs import PathLike
 from ..geodata.raster import Raster, RasterSource
 from ..geodata.region import Region
+from ..geodata.training_pixels import TrainingPixels
 from ..geodata.vectors import Layer, LayerSource, pixel_layer
 from ..progress import SILENT, Progress
 from .apply_classifier import check_map_outputs, write_map
@@ -25,7 +26,9 @@ from .backbone_files import BackboneSource
 from .land_cover.feature_choice import sample_with
 from .land_cover.image_sample import ImageSample
 from .models.classifier import ClassifierModel
+from .models.classifier_check import TrainingSample
 from .models.features import FeatureModel, FeatureSource
+from .models.image_checks import names_of
 
 
 @dataclass(frozen=True)
@@ -36,18 +39,25 @@ class Learner:
     legend: Legend
     training: Training
     method: str
+    trained_on: TrainingPixels | None = None  # where the examples are of more than this image
 
     def model(self) -> ClassifierModel:
         raster, enriched = self.sample.raster, self.sample.enriched
+        classifier, examples = self.training.classifier(self.sample.recipe), self.training.examples
+        own = TrainingPixels.of(
+            raster.grid, examples.pixels.rows, examples.pixels.cols, examples.folds
+        )
         return ClassifierModel(
-            self.training.classifier(self.sample.recipe),
+            classifier,
             self.legend,
-            [band.name for band in raster.bands],
+            names_of(raster),
             self.sample.bands,
             pixel_metres(raster.grid),
             self.method,
             enriched.enrichment if enriched else None,
             enriched,
+            self.trained_on or own,
+            TrainingSample.of(classifier, self.sample.pool, examples, raster.grid),
         )
 
     def pseudo_labels(self) -> Layer:

@@ -20,6 +20,7 @@ from ..geodata.scene_units import Polygons, Tiles, Units
 from ..geodata.vectors import Feature, Layer, LayerSource
 from ..limits import check_seed, check_whole
 from ..progress import SILENT, Progress
+from ..suitability.shift import SAMPLE_POINTS
 from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
 from .features.extractors import BackboneView, ready, tell_backbone_time
@@ -55,6 +56,7 @@ def classify_scenes(
     styles: Mapping[Any, ClassStyle] | None = None,
     area: LayerSource | None = None,
     mask: RasterSource | None = None,
+    allow_unsuitable: bool = False,
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> Scenes:
@@ -62,7 +64,8 @@ def classify_scenes(
 
     The classes are those of `labels`, those of a saved `model`, or else `clusters` clusters.
     `bands` are the red, green and blue bands, from 1, for the backbone. Only scenes whose middle
-    lies inside `area`, and where `mask` is not zero, are classified.
+    lies inside `area`, and where `mask` is not zero, are classified. An image that does not suit
+    a saved model is refused, unless `allow_unsuitable`.
     """
     check_seed(seed)
     check_choice(features, FOR_SCENES, feature_model is not None)
@@ -89,13 +92,15 @@ def classify_scenes(
 
     if model is not None:
         model = model if isinstance(model, SceneModel) else SceneModel.load(model)
-        model.check_image(raster, progress)
+        raster = model.matched(raster, progress, allow_unsuitable)
         units = _units(raster, polygons, model.describer.tile_size, region)
         extractor = ready(model.describer.extractor, backbone, progress.part(0, 0))
         model = replace(model, describer=replace(model.describer, extractor=extractor))
+        share = 0.0 if allow_unsuitable else min(1.0, SAMPLE_POINTS / max(len(units), 1))
         described: Mapping[int, np.ndarray | None] = {}
+        if not allow_unsuitable:
+            described = _checked(raster, units, model, region, progress.part(0, share))
         examples: dict[int, int] = {}
-        share = 0.0
     else:
         # Examples outside the region still train.
         units = _units(raster, polygons, tile_size, Region(raster.grid) if marks else region)
@@ -113,6 +118,26 @@ def classify_scenes(
         model.save(model_file)
     layer = label_units(raster, units, model, described, examples, progress.part(share, 1), region)
     return Scenes(layer, model)
+
+
+def _checked(
+    raster: Raster, units: Units, model: SceneModel, region: Region, progress: Progress
+) -> dict[int, np.ndarray | None]:
+    """The descriptions of a sample of the scenes, if they show that the image suits the model."""
+    wanted = np.flatnonzero(_inside(units, region))
+    numbers = sorted(np.random.default_rng(0).permutation(wanted)[:SAMPLE_POINTS].tolist())
+    found: dict[int, np.ndarray] = {}
+    for some, rows in model.describer.describe(raster, units, numbers, progress):
+        found.update(zip(some.tolist(), rows))
+    if found:
+        model.check_image(raster, region, np.array(list(found.values())), progress.part(1, 1))
+    return {number: found.get(number) for number in numbers}
+
+
+def _inside(units: Units, region: Region) -> np.ndarray:
+    if region.is_everything:
+        return np.ones(len(units), bool)
+    return region.allows_at(*units.inner_pixels())
 
 
 def _units(raster: Raster, polygons: Layer | None, tile_size: int, region: Region) -> Units:
@@ -146,11 +171,7 @@ def label_units(
     """Examples keep their class. Tiles without data are left out; such polygons get no class."""
     positions, confidences = np.full(len(units), -1), np.zeros(len(units))
     region = region or Region(raster.grid)
-    wanted = (
-        np.ones(len(units), bool)
-        if region.is_everything
-        else region.allows_at(*units.inner_pixels())
-    )
+    wanted = _inside(units, region)
 
     def decide(numbers: Any, descriptions: np.ndarray) -> None:
         if len(numbers):

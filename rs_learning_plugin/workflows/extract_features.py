@@ -53,13 +53,15 @@ def extract_features(
     backbone: BackboneSource | None = None,
     area: LayerSource | None = None,
     mask: RasterSource | None = None,
+    allow_unsuitable: bool = False,
     seed: int = 0,
     scheduler: str | None = None,
     progress: Progress = SILENT,
 ) -> None:
     """Write a GeoTIFF with one band a feature, and a PNG of learned `filters`, if named.
 
-    `bands` are the red, green and blue bands, from 1, for HOG, SIFT and the backbone.
+    `bands` are the red, green and blue bands, from 1, for HOG, SIFT and the backbone. An image
+    that does not suit the `feature_model` is refused, unless `allow_unsuitable`.
     """
     check_seed(seed)
     check_choice(features, FOR_RASTERS, feature_model is not None)
@@ -78,7 +80,13 @@ def extract_features(
     fitting = progress.part(0, 0.1)
     extractor: DenseFeatures
     if features == "learned":
-        model = learned_for(raster, feature_model, seed, fitting)
+        if feature_model is None:
+            model = learned_for(raster, None, seed, fitting)
+        else:
+            model = FeatureModel.of(feature_model)
+            raster = model.matched(raster, progress, allow_unsuitable)
+            if not allow_unsuitable:
+                model.check_image(raster, fitting, region)
         extractor, used = model.features, model.bands
     elif features in FEATURE_SETS:
         sample = ImageSample(raster, features, seed=seed, progress=fitting)

@@ -16,6 +16,7 @@ from ..progress import SILENT, Progress
 from .features.band_sample import sample_bands
 from .features.filter_picture import check_picture_name, write_filters
 from .models.features import FeatureModel
+from .models.image_checks import names_of
 
 
 def learn_features(
@@ -46,10 +47,8 @@ def learn_features(
     features = fit_features(
         sample.blocks, method, layers, count, patch_size, seed, progress.part(0.2, 1)
     )
-    names = [band.name for band in rasters[0].bands]
-    model = FeatureModel(
-        features, names, sample.bands, sample.levels, pixel_metres(rasters[0].grid)
-    )
+    names, size = names_of(rasters[0]), pixel_metres(rasters[0].grid)
+    model = FeatureModel(features, names, sample.bands, sample.levels, size, sample.spectra)
     progress.info(
         f"Learnt {features.size} features by {method}, for cells of {features.stride} pixels."
     )

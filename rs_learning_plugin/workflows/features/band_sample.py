@@ -8,29 +8,35 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import UserError
+from ...features.logarithms import fit_knees
 from ...geodata.patches import sample_patches, usable_bands
 from ...geodata.raster import Block, Raster
 from ...geodata.region import Region
 from ...progress import Progress
-from ..models.image_checks import check_bands, check_values
+from ...suitability.spectra import Spectra
+from ..models.image_checks import drawn_spectra, matching_bands, names_of, other_units
 
 _HALO = 8
 _BLOCK_VALUES = 80 * 80
 _BLOCK_COUNTS = (24, 144)
 _BYTES = 150 * 2**20
+_KEPT_PIXELS = 1200
 
 
 class BandSample(NamedTuple):
     bands: list[int]  # those that vary and hold data, from 0
     blocks: list[Block]
     levels: np.ndarray  # the root mean square of each of the bands
+    spectra: Spectra
 
 
 def sample_bands(rasters: Sequence[Raster], seed: int, progress: Progress) -> BandSample:
     """Each raster gives the same number of blocks. Of very many rasters, some give none."""
     first = rasters[0]
-    for other in rasters[1:]:
-        check_bands(other, [band.name for band in first.bands], first.name, progress)
+    wanted = names_of(first)
+    rasters = [
+        each.reordered(matching_bands(each, wanted, first.name, progress)) for each in rasters
+    ]
     total = int(np.clip(_BYTES // (4 * _BLOCK_VALUES * len(first.bands)), *_BLOCK_COUNTS))
     drawn = sorted(np.random.default_rng(seed).permutation(len(rasters))[:total])
     chosen, patches = [rasters[each] for each in drawn], []
@@ -49,6 +55,12 @@ def sample_bands(rasters: Sequence[Raster], seed: int, progress: Progress) -> Ba
         squares = sum(np.square(values, dtype=float).sum(axis=(1, 2)) for values, _ in some)
         levels.append(np.sqrt(squares / count))
     typical = np.maximum(np.median(levels, axis=0), 1e-30)
-    for raster in chosen if len(chosen) > 1 else []:
-        check_values(raster, bands, typical, progress, "of the other images")
-    return BandSample(bands, [block for some in blocks for block in some], typical)
+    for raster, own in zip(chosen, levels):
+        if other_units(own[None], typical):
+            raise UserError(
+                f"The values of {raster.name} are about {np.median(own / typical):.2g} times those "
+                "of the other images. Rescale it to the same units, or leave it out."
+            )
+    pooled = [block for some in blocks for block in some]
+    spectra = Spectra.of(drawn_spectra(pooled, _KEPT_PIXELS), knees=fit_knees(pooled))
+    return BandSample(bands, pooled, typical, spectra)

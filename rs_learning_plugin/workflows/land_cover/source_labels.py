@@ -21,7 +21,7 @@ from ...geodata.region import Region
 from ...geodata.shapes import Shapes
 from ...geodata.vectors import Layer, LayerSource, pixel_layer
 from ...progress import SILENT, Progress
-from ..models.image_checks import check_bands, check_pixel_size
+from ..models.image_checks import check_pixel_size, matching_bands, names_of
 from .image_sample import ImageSample
 from .pixel_features import PixelFeatures
 
@@ -47,7 +47,8 @@ def source_labels(
 ) -> SourceLabels:
     """Where the images show the same unchanged ground, a label takes the target's own pixel."""
     raster = Raster.of(image)
-    check_bands(raster, [band.name for band in target.raster.bands], "The image to map", progress)
+    order = matching_bands(raster, names_of(target.raster), "The image to map", progress)
+    raster = raster.reordered(order)
     if target.recipe.spatial:
         check_pixel_size(raster, pixel_metres(target.raster.grid), "The image to map")
     marked = label_pixels(Layer.of(labels), class_field, raster.grid, styles, target.seed, progress)

@@ -13,13 +13,22 @@ from ...features.dense import prefixed, under
 from ...geodata.legend import Legend
 from ...geodata.outputs import PathLike
 from ...geodata.raster import Raster
+from ...geodata.region import Region
 from ...geodata.training_pixels import TrainingPixels
 from ...progress import SILENT, Progress
+from ...suitability.band_names import BandName
 from ..backbone_files import BackboneSource
 from ..features.extractors import BackboneView, ready, tell_backbone_time
 from ..land_cover.enrichment import EnrichedRaster, Enrichment
+from .classifier_check import ImageCheck, TrainingSample
 from .file import read_model, write_model
-from .image_checks import check_bands, check_pixel_size, check_values
+from .image_checks import (
+    as_first_read,
+    check_pixel_size,
+    matching_bands,
+    restore_names,
+    stored_names,
+)
 
 _KIND = "classifier"
 
@@ -28,26 +37,29 @@ _KIND = "classifier"
 class ClassifierModel:
     classifier: PixelClassifier
     legend: Legend
-    band_names: list[str]  # of every band of the training image; a name may be empty
+    band_names: list[BandName]  # of every band of the training image
     bands: list[int]  # those in use, from 0
     pixel_metres: float | None
     method: str
     enrichment: Enrichment | None = None  # gives the recipe's added planes
     enriched: EnrichedRaster | None = None  # remembers those of one image, and is never stored
     trained_on: TrainingPixels | None = None
+    training_sample: TrainingSample | None = None  # releases up to 0.2.0 kept none
 
     def save(self, path: PathLike) -> None:
         own, arrays = store_classifier(self.classifier)
         settings: dict[str, Any] = {
             "method": self.method,
             "classes": self.legend.to_json(),
-            "band_names": self.band_names,
+            **stored_names(self.band_names),
             "bands": self.bands,
             "pixel_metres": self.pixel_metres,
             **own,
         }
         if self.trained_on:
             settings["training_pixels"] = self.trained_on.to_text()
+        if self.training_sample:
+            arrays.update(prefixed("sample", self.training_sample.stored()))
         if self.enrichment:
             settings["enrichment"], added = self.enrichment.stored()
             arrays.update(prefixed("enrichment", added))
@@ -69,20 +81,27 @@ class ClassifierModel:
         enrichment = replace(self.enrichment, extractor=extractor)
         return replace(self, enrichment=enrichment, enriched=EnrichedRaster(raster, enrichment))
 
-    def check_image(self, raster: Raster, progress: Progress = SILENT) -> None:
-        """Refuse an image on which this model would give a wrong map."""
-        check_bands(raster, self.band_names, "The model", progress)
-        if self.classifier.recipe.spatial:
-            check_pixel_size(raster, self.pixel_metres, "The model")
+    def matched(self, raster: Raster, progress: Progress, allow_others: bool = False) -> Raster:
+        """The raster with the model's bands in the model's order; refused if it lacks them."""
         recipe = self.classifier.recipe
-        if recipe.knees is None:  # otherwise these are not in the image's units
-            check_values(raster, self.bands, np.hypot(recipe.centre, recipe.spread), progress)
+        if self.training_sample is None:
+            raster = as_first_read(raster, self.band_names, self.bands, recipe.centre)
+        order = matching_bands(raster, self.band_names, "The model", progress, allow_others)
+        if recipe.spatial:
+            check_pixel_size(raster, self.pixel_metres, "The model")
+        return raster.reordered(order)
+
+    def check_image(self, raster: Raster, region: Region, progress: Progress = SILENT) -> None:
+        """Refuse a `matched` raster on which this model would give a wrong map."""
+        enriched = self.for_image(raster).enriched
+        check = ImageCheck(self.classifier, self.bands, raster, enriched, region, progress)
+        check.run(self.training_sample)
 
 
 def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> ClassifierModel:
     enriched = is_enriched(settings)
     legend = Legend.from_json(settings["classes"])
-    band_names = [str(name) for name in settings["band_names"]]
+    band_names = restore_names(settings)
     bands = [int(band) for band in settings["bands"]]
     if not all(0 <= band < len(band_names) for band in bands):
         raise ValueError("its parts do not fit together")
@@ -91,8 +110,10 @@ def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Classifie
         stored = under("enrichment", arrays)
         enrichment = Enrichment.restore(settings["enrichment"], stored, len(band_names))
     added = len(enrichment.projection) if enrichment else 0
+    classifier = restore_classifier(settings, arrays, len(bands), len(legend), added)
+    sample = under("sample", arrays)
     return ClassifierModel(
-        restore_classifier(settings, arrays, len(bands), len(legend), added),
+        classifier,
         legend,
         band_names,
         bands,
@@ -100,4 +121,5 @@ def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Classifie
         str(settings["method"]),
         enrichment,
         trained_on=TrainingPixels.from_text(settings.get("training_pixels", "")),
+        training_sample=TrainingSample.restore(sample, classifier) if sample else None,
     )

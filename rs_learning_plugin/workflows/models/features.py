@@ -3,29 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Union
 
 import numpy as np
 
+from ...errors import UserError
 from ...features.dense import Stored, prefixed, under
 from ...features.learned import LearnedFeatures
 from ...geodata.outputs import PathLike
 from ...geodata.raster import Raster
+from ...geodata.region import Region
 from ...progress import SILENT, Progress
+from ...suitability.band_names import BandName
+from ...suitability.spectra import Spectra
+from ...threads import single_threaded_blas
 from .file import read_model, write_model
-from .image_checks import check_bands, check_values
+from .image_checks import (
+    as_first_read,
+    matching_bands,
+    names_of,
+    other_units,
+    restore_names,
+    sample_spectra,
+    stored_names,
+    unsuitable,
+)
 
 _KIND = "features"
+_OWNER = "The feature model"
 
 
 @dataclass(frozen=True)
 class FeatureModel:
     features: LearnedFeatures  # takes `bands`, in the raster's own units
-    band_names: list[str]  # of every band of the training imagery; a name may be empty
+    band_names: list[BandName]  # of every band of the training imagery
     bands: list[int]  # those in use, from 0
     levels: np.ndarray  # the root mean square of each of those
     pixel_metres: float | None
+    spectra: Spectra | None = None  # of the training imagery; releases up to 0.2.0 kept none
 
     @property
     def size(self) -> int:
@@ -46,30 +62,63 @@ class FeatureModel:
     def save(self, path: PathLike) -> None:
         write_model(path, _KIND, *self.stored())
 
-    def check_image(self, raster: Raster, progress: Progress = SILENT) -> None:
-        """Refuse other bands or units. Patterns of patches carry over to other pixel sizes."""
-        check_bands(raster, self.band_names, "The feature model", progress)
-        check_values(raster, self.bands, self.levels, progress)
+    def matched(self, raster: Raster, progress: Progress, allow_others: bool = False) -> Raster:
+        """The raster with the model's bands in the model's order; refused if it lacks them."""
+        if self.spectra is None:
+            raster = as_first_read(raster, self.band_names, self.bands, self.levels)
+        order = matching_bands(raster, self.band_names, _OWNER, progress, allow_others)
+        return raster.reordered(order)
+
+    def for_image(self, raster: Raster, progress: Progress = SILENT) -> FeatureModel:
+        """This model with its bands numbered as the raster's, if that suits it."""
+        order = matching_bands(raster, self.band_names, _OWNER, progress)
+        bands = [order[each] for each in self.bands]
+        model = replace(self, band_names=names_of(raster), bands=bands)
+        model.check_image(raster, progress)
+        return model
+
+    def check_image(
+        self, raster: Raster, progress: Progress = SILENT, region: Region | None = None
+    ) -> None:
+        """Refuse other bands, and values that are grossly shifted for a cause that can be named.
+
+        Patterns of patches carry over to other seasons, places and pixel sizes, since whatever
+        uses them is trained anew.
+        """
+        if matching_bands(raster, self.band_names, _OWNER, SILENT) != [*range(len(raster.bands))]:
+            raise UserError(f"{raster.name} must have the feature model's bands in their order.")
+        spectra = sample_spectra(raster, region or Region(raster.grid), self.bands, progress)
+        if self.spectra and len(spectra):
+            with single_threaded_blas():
+                cause = self.spectra.gross_cause(spectra)
+        else:
+            cause = other_units(spectra, self.levels)
+        if cause:
+            remedy = "Or leave the feature model out, so that features are learnt from this image."
+            raise unsuitable(raster, "its values are not those of the features", cause, remedy)
 
     def stored(self) -> Stored:
         learned, arrays = self.features.stored()
         settings = {
             "learned": learned,
-            "band_names": self.band_names,
+            **stored_names(self.band_names),
             "bands": self.bands,
             "pixel_metres": self.pixel_metres,
         }
-        return settings, {"levels": self.levels, **prefixed("learned", arrays)}
+        sample = prefixed("sample", self.spectra.stored() if self.spectra else {})
+        return settings, {"levels": self.levels, **prefixed("learned", arrays), **sample}
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> FeatureModel:
         """Raises ValueError, KeyError or TypeError for anything that `stored` cannot give."""
+        sample = under("sample", arrays)
         model = cls(
             LearnedFeatures.restore(settings["learned"], under("learned", arrays)),
-            [str(name) for name in settings["band_names"]],
+            restore_names(settings),
             [int(band) for band in settings["bands"]],
             arrays["levels"].astype(float),
             None if settings["pixel_metres"] is None else float(settings["pixel_metres"]),
+            Spectra.restore(sample, len(settings["bands"])) if sample else None,
         )
         if not (
             model.levels.shape == model.features.knees.shape == (len(model.bands),)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,31 @@ from ...features.dense import prefixed, under
 from ...geodata.legend import Legend
 from ...geodata.outputs import PathLike
 from ...geodata.raster import Raster
+from ...geodata.region import Region
 from ...progress import SILENT, Progress
 from ...scenes.embedding import Embedding
 from ...scenes.topics import topic_shares
+from ...suitability.band_names import BandName
+from ...suitability.shift import ShiftTest
+from ...threads import single_threaded_blas
 from ..features.extractors import restore_extractor
 from ..scenes.describer import SceneDescriber
 from .features import FeatureModel
 from .file import read_model, write_model
-from .image_checks import check_bands, check_pixel_size, check_values
+from .image_checks import (
+    OVERRIDE,
+    as_first_read,
+    check_pixel_size,
+    matching_bands,
+    other_units,
+    restore_names,
+    sample_spectra,
+    stored_names,
+    unsuitable,
+)
 
 _KIND = "scenes"
+_REMEDY = f"To classify it as it is, label a few of its scenes and train on it. {OVERRIDE}"
 _MAX_TOPICS = _MAX_DIMENSIONS = 512
 
 
@@ -34,27 +49,51 @@ class SceneModel:
     scorer: KernelScorer
     sharpness: float
     legend: Legend
-    band_names: list[str]
+    band_names: list[BandName]
     levels: np.ndarray  # the root mean square of each of the describer's bands
     pixel_metres: float | None
+    shift_test: ShiftTest | None = None  # releases up to 0.2.0 kept none
 
     def probabilities(self, descriptions: np.ndarray) -> np.ndarray:
         """(classes, scenes)."""
-        groups = feature_groups(descriptions, self.describer, self.topics)
-        points = self.embedding.place(np.hstack(groups))
-        return softmax(self.sharpness * self.scorer.scores(points.T))
+        return softmax(self.sharpness * self.scorer.scores(self._points(descriptions).T))
 
-    def check_image(self, raster: Raster, progress: Progress = SILENT) -> None:
-        check_bands(raster, self.band_names, "The model", progress)
+    def _points(self, descriptions: np.ndarray) -> np.ndarray:
+        groups = feature_groups(descriptions, self.describer, self.topics)
+        return self.embedding.place(np.hstack(groups))
+
+    def matched(self, raster: Raster, progress: Progress, allow_others: bool = False) -> Raster:
+        """The raster with the model's bands in the model's order; refused if it lacks them."""
+        if self.shift_test is None:
+            raster = as_first_read(raster, self.band_names, self.describer.bands, self.levels)
+        order = matching_bands(raster, self.band_names, "The model", progress, allow_others)
         remedy = "Scenes look different at another scale. Resample the image, or train on it."
         check_pixel_size(raster, self.pixel_metres, "The model", remedy)
-        check_values(raster, self.describer.bands, self.levels, progress)
+        return raster.reordered(order)
+
+    def check_image(
+        self, raster: Raster, region: Region, descriptions: np.ndarray, progress: Progress = SILENT
+    ) -> None:
+        """Refuse a `matched` raster whose scenes, of which these are a sample, would go wrong."""
+        spectra = sample_spectra(raster, region, self.describer.bands, progress)
+        if len(spectra) == 0 or len(descriptions) == 0:
+            return
+        if (test := self.shift_test) is None:
+            if not (cause := other_units(spectra, self.levels)):
+                return
+        else:
+            with single_threaded_blas():
+                share = test.spoiled_share(self._points(descriptions), spectra, self.scorer)
+                if not (share or test.spectra.other_units(spectra)):
+                    return
+                cause = test.spectra.likely_cause(spectra)
+        raise unsuitable(raster, "it differs too much from the training image", cause, _REMEDY)
 
     def save(self, path: PathLike) -> None:
         extractor, extractor_arrays = self.describer.extractor.stored()
         settings = {
             "classes": self.legend.to_json(),
-            "band_names": self.band_names,
+            **stored_names(self.band_names),
             "bands": self.describer.bands,
             "pixel_metres": self.pixel_metres,
             "tile_size": self.describer.tile_size,
@@ -68,6 +107,7 @@ class SceneModel:
             **prefixed("extractor", extractor_arrays),
             **prefixed("embedding", vars(self.embedding)),
             **prefixed("scorer", vars(self.scorer)),
+            **prefixed("sample", self.shift_test.stored() if self.shift_test else {}),
         }
         write_model(path, _KIND, settings, arrays)
 
@@ -88,7 +128,7 @@ def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> SceneMode
     def single(name: str) -> np.ndarray:
         return arrays[name].astype(np.float32)
 
-    names = [str(name) for name in settings["band_names"]]
+    names = restore_names(settings)
     has_topics = {"moments": False, "topics": True}[settings["pooling"]]
     describer = SceneDescriber(
         restore_extractor(settings["extractor"], under("extractor", arrays), len(names)),
@@ -110,6 +150,9 @@ def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> SceneMode
     )
     if not _is_consistent(model):
         raise ValueError("its parts do not fit together")
+    if sample := under("sample", arrays):
+        test = ShiftTest.restore(sample, len(describer.bands), len(model.embedding.projection))
+        return replace(model, shift_test=test)
     return model
 
 

@@ -13,23 +13,35 @@ from ...features.choices import AUTO
 from ...geodata.ground import pixel_metres
 from ...geodata.legend import ClassStyle, Legend
 from ...geodata.raster import Raster
+from ...geodata.region import Region
 from ...geodata.scene_units import Units
 from ...progress import SILENT, Progress
 from ...scenes.embedding import Embedding
 from ...scenes.learning import SHARPNESS, learn_classes, learn_clusters
 from ...scenes.topics import fit_topics
+from ...suitability.shift import ShiftTest
+from ...suitability.spectra import Spectra
 from ...thinning import thin
 from ...threads import single_threaded_blas
 from ..backbone_files import BackboneSource
 from ..features.band_sample import sample_bands
-from ..features.extractors import BackboneView, Extractor, colours_of, learned_for, ready
+from ..features.extractors import (
+    BackboneView,
+    Extractor,
+    backbone_if_possible,
+    colours_of,
+    learned_for,
+    ready,
+)
 from ..models.features import FeatureSource
+from ..models.image_checks import names_of, sample_spectra
 from ..models.scenes import SceneModel, feature_groups
 from .describer import SceneDescriber
 from .examples import SceneExamples
 
 SAMPLE_SCENES = 1500
 _MAX_EXAMPLES = 1500
+_KEPT_SCENES = 1200  # in the model, to tell whether another image suits it
 _PHOTOGRAPH_BANDS = 4
 _MAX_BACKBONE_SCENES = 10_000
 _BAND_WEIGHTS = (0.4, 1.5)  # beside 1 for the patterns: with few bands, and with many
@@ -55,13 +67,20 @@ class SceneSample:
             features = "learned" if feature_model else _choose(raster, units, backbone, progress)
         extractor: Extractor
         if features == "backbone":
-            bands, _, self._levels = sample_bands([raster], seed, progress.part(0, 0.05))
+            bands, _, self._levels, self._spectra = sample_bands(
+                [raster], seed, progress.part(0, 0.05)
+            )
             view = BackboneView(*colours_of(raster, colour_bands))
             extractor = ready(view, backbone, progress.part(0, 0.05))
         else:
             layers = 1 if features == "topics" else 2
             extractor = learned_for(raster, feature_model, seed, progress.part(0, 0.2), layers)
             bands, self._levels = extractor.bands, extractor.levels
+            if feature_model is None and extractor.spectra:
+                self._spectra = extractor.spectra
+            else:  # the features were learnt on other imagery
+                whole, step = Region(raster.grid), progress.part(0.2, 0.2)
+                self._spectra = Spectra.of(sample_spectra(raster, whole, bands, step))
         self._describer = SceneDescriber(extractor, bands, tile_size, features == "topics")
 
         self.described: dict[int, np.ndarray | None] = {}  # None for a unit without data
@@ -117,6 +136,9 @@ class SceneSample:
         return self._model(scorer, Legend.from_values(names, names))
 
     def _model(self, scorer: KernelScorer, legend: Legend) -> SceneModel:
+        with single_threaded_blas():
+            points = self._points(np.random.default_rng(0).permutation(self._pool).tolist())
+        kept = points[:_KEPT_SCENES].astype(np.float32)
         return SceneModel(
             self._describer,
             self._topics,
@@ -124,9 +146,10 @@ class SceneSample:
             scorer,
             SHARPNESS,
             legend,
-            [band.name for band in self._raster.bands],
+            names_of(self._raster),
             self._levels,
             pixel_metres(self._raster.grid),
+            ShiftTest(self._spectra, kept, len(kept)),
         )
 
     def _with_data(self, numbers: list[int], progress: Progress) -> list[int]:
@@ -152,12 +175,12 @@ def _choose(
     is_measured = any("Float" in band.data_type for band in raster.bands)  # such as radar
     if is_measured or not 3 <= len(raster.bands) <= _PHOTOGRAPH_BANDS:
         reason = "the backbone is made for colour photographs"
-    elif not (backbone or BackboneSource()).is_at_hand:
-        reason = "the backbone is not on this computer; choosing it fetches 88 MB, and is better"
     elif len(units) > _MAX_BACKBONE_SCENES:
         reason = "the backbone, which is more accurate, would take long for so many scenes"
-    else:
+    elif backbone_if_possible(backbone, progress, "learned"):
         progress.info("Features: backbone.")
         return "backbone"
+    else:
+        return "learned"
     progress.info(f"Features: learned from this image, because {reason}.")
     return "learned"

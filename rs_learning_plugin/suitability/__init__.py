@@ -1,0 +1,1 @@
+"""Whether an image suits a model: band matching and covariate-shift tests, on arrays."""

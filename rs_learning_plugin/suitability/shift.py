@@ -1,0 +1,155 @@
+"""Estimating, without labels, whether a shift between two images spoils a model's predictions.
+
+The thresholds trade missed losses against refused good images. They were chosen on the
+development scenes of benchmarks/suitability.py.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..classification.scorers import GaussianScorer, KernelScorer, Scorer, squared_distances
+from .prototypes import Prototypes
+from .spectra import MOST_POINTS, Spectra, kept_bands
+
+SAMPLE_POINTS = 500  # that are enough to judge an image by
+# Novelties are logs of distance ratios.
+_FAR = 1.8  # the model has seen nothing like such a point
+_FAR_SHARE = 0.3
+_NOVEL_BANDS = 0.25
+_EXPLAINED = 0.4  # the novelty that registration must remove to count as evidence
+_CHANGED_SHARE = 0.25
+_FEWEST_TO_REGISTER = 30
+_FEWEST_PAIRS = 50
+_SAME_GROUND = 0.4
+_NET_SHARE = 0.18
+_NOVEL_PAIRS = 0.3
+_PAIRED_CHANGED_SHARE = 0.23
+_REAL_CHANGE = 2.5  # times the median displacement
+_FAMILIAR = 0.7
+_BEYOND_SUPPORT = 0.9  # in kernel widths, and in the support vectors' own spread
+
+
+class Pairs(NamedTuple):
+    """A new image at the places of some of the training image's sample."""
+
+    which: np.ndarray  # their numbers in that sample
+    places: np.ndarray  # (count, 2), in pixels
+    points: np.ndarray
+    spectra: np.ndarray
+
+
+@dataclass(frozen=True)
+class ShiftTest:
+    """A sample of the training image, as bands and as the points that a model classifies."""
+
+    spectra: Spectra
+    points: np.ndarray  # (count, dimensions)
+    drawn: int  # how many, at the start, are a random sample
+
+    def stored(self) -> dict[str, np.ndarray]:
+        own = {"points": self.points, "points_drawn": np.array(self.drawn)}
+        return {**self.spectra.stored(), **own}
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, np.ndarray], bands: int, dimensions: int) -> ShiftTest:
+        """Raises ValueError, KeyError or TypeError for anything that `stored` cannot give."""
+        spectra = Spectra.restore(arrays, bands)
+        points, drawn = arrays["points"].astype(np.float32), int(arrays["points_drawn"].item())
+        if points.shape[1:] != (dimensions,) or not 2 <= drawn <= len(points) <= MOST_POINTS:
+            raise ValueError("its sample of the training image does not fit its features")
+        return cls(spectra, points, drawn)
+
+    def spoiled_share(
+        self, points: np.ndarray, spectra: np.ndarray, scorer: Scorer, is_vouched: bool = False
+    ) -> float:
+        """The share of a sample whose class is in doubt; 0 if that is too small to matter.
+
+        Class shares alone prove nothing, since a crop may hold one class. The sample must be
+        novel, and moving it back onto the training image must change its classes. Where other
+        evidence vouches for the image, only ground that is far from all that was seen counts.
+        """
+        novelty = self._prototypes.novelty(points)
+        if (far := float(np.mean(novelty > _FAR))) > _FAR_SHARE:
+            return far
+        if is_vouched or len(points) < _FEWEST_TO_REGISTER:
+            return 0
+        matched = self._prototypes.matched(points)
+        explained = novelty.mean() - max(self._prototypes.novelty(matched).mean(), 0)
+        if explained < _EXPLAINED and self.spectra.novelty(spectra) < _NOVEL_BANDS:
+            return 0
+        classes, moved = _classes(scorer, points), (matched, self._prototypes.translated(points))
+        changed = max(float(np.mean(_classes(scorer, each) != classes)) for each in moved)
+        return changed if changed > _CHANGED_SHARE else 0
+
+    def paired_share(self, pairs: Pairs, scorer: Scorer) -> float | None:
+        """As `spoiled_share`, from the same places in both images; None if they are other ground.
+
+        A point that moved far more than the rest, and onto familiar ground, is real change and
+        does not count. Nor do classes that trade equal areas, as speckle makes them.
+        """
+        then, now = self.spectra.values[pairs.which], kept_bands(pairs.spectra)
+        if len(then) > 1 and np.array_equal(then, now):
+            return 0
+        if len(then) < _FEWEST_PAIRS or _detail_correlation(then, now, pairs.places) < _SAME_GROUND:
+            return None
+        old, novelty = self.points[pairs.which], self._prototypes.novelty(pairs.points)
+        moved = np.linalg.norm(pairs.points - old, axis=1)
+        counted = ~((moved > _REAL_CHANGE * np.median(moved)) & (novelty < _FAMILIAR))
+        before, after = (_classes(scorer, each[counted]) for each in (old, pairs.points))
+        changed = float(np.mean(before != after))
+        areas = [np.bincount(each, minlength=len(scorer.offsets)) for each in (before, after)]
+        net = np.abs(areas[0] - areas[1]).sum() / (2 * len(before))
+        is_systematic = net > _NET_SHARE or novelty.mean() > _NOVEL_PAIRS
+        return changed if changed > _PAIRED_CHANGED_SHARE and is_systematic else 0
+
+    @cached_property
+    def _prototypes(self) -> Prototypes:
+        return Prototypes(self.points, self.drawn)
+
+
+def _classes(scorer: Scorer, points: np.ndarray) -> np.ndarray:
+    return scorer.scores(points.T).argmax(axis=0)
+
+
+def _detail_correlation(first: np.ndarray, second: np.ndarray, places: np.ndarray) -> float:
+    """Spearman's, in the best band, of the differences between neighbouring places.
+
+    The values themselves would also correlate between two places that share a broad trend.
+    """
+    distances = squared_distances(places, places)
+    np.fill_diagonal(distances, np.inf)
+    nearest = distances.argmin(axis=1)
+    steps = [_ranks(each - each[nearest]) for each in (_ranks(first), _ranks(second))]
+    return float((steps[0] * steps[1]).sum(axis=0).max())
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Centred and of length 1 in each column. Equal values share a rank."""
+    ranks = np.array([np.searchsorted(np.sort(each), each) for each in values.T], float).T
+    ranks -= ranks.mean(axis=0)
+    return ranks / (np.linalg.norm(ranks, axis=0) + 1e-30)
+
+
+def is_beyond_support(points: np.ndarray, scorer: Scorer) -> bool:
+    """For a model that kept no sample: whether three points in four lie far from all it learnt.
+
+    There an RBF machine gives nothing but its offsets, and so one class.
+    """
+    support = scorer.centres if isinstance(scorer, KernelScorer) else _draws(scorer)
+    if len(support) == 0:
+        return False
+    distances = np.sqrt(squared_distances(points.astype(float), support.astype(float)).min(axis=1))
+    spread = np.sqrt(np.square(support, dtype=float).sum(axis=1).mean())
+    return bool(np.quantile(distances, 0.25) > _BEYOND_SUPPORT * max(spread, 1))
+
+
+def _draws(scorer: GaussianScorer) -> np.ndarray:
+    noise = np.random.default_rng(0).normal(size=(30, scorer.means.shape[1]))
+    roots = np.linalg.pinv(scorer.whiteners.astype(float))
+    return np.vstack([mean + noise @ root.T for mean, root in zip(scorer.means, roots)])

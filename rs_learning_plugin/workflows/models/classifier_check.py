@@ -1,0 +1,181 @@
+"""What a land-cover model keeps of its training image, and the check of another image by it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...classification.examples import Examples, Pixels
+from ...classification.pixel_classifier import PixelClassifier
+from ...features.smoothing import crop
+from ...geodata.gaps import check_gaps
+from ...geodata.grid import Grid, Window, group_pixels
+from ...geodata.patches import sample_patches
+from ...geodata.raster import Block, Raster
+from ...geodata.region import Region
+from ...progress import Progress
+from ...suitability.prototypes import rare_points
+from ...suitability.shift import SAMPLE_POINTS, Pairs, ShiftTest, is_beyond_support
+from ...suitability.spectra import FEWEST_POINTS, Spectra
+from ...thinning import thin
+from ...threads import map_in_order, single_threaded_blas
+from ..land_cover.enrichment import EnrichedRaster
+from .image_checks import OVERRIDE, SAMPLE_PATCHES, other_units, unsuitable
+
+_DRAWN = 1200
+_LABELLED = 250
+_RARE, _RARE_AMONG = 200, 4000
+_PAIR_CELL = 64
+_MOVED_MEAN = 0.2  # standard deviations; sampling moves the training image's own mean less
+_REMEDY = (
+    "To map it as it is, use 'Classify with another image's labels' (adaptclassifier), or train "
+    f"on it. {OVERRIDE}"
+)
+
+
+@dataclass(frozen=True)
+class TrainingSample:
+    test: ShiftTest
+    places: np.ndarray  # (2, test.drawn): the x and y of the random pixels
+
+    @classmethod
+    def of(
+        cls, classifier: PixelClassifier, pool: Pixels, examples: Examples, grid: Grid
+    ) -> TrainingSample | None:
+        """Random pixels of the `pool`; and labels and outliers, which a crop may be full of."""
+        if len(pool) < FEWEST_POINTS:
+            return None
+        pool = pool.take(np.arange(min(len(pool), _DRAWN + _RARE_AMONG)))
+        drawn = min(len(pool), _DRAWN)
+        labelled = examples.pixels.take(thin(examples.classes, examples.folds, _LABELLED, 0))
+        with single_threaded_blas():
+            points = _points(classifier, np.vstack([pool.features, labelled.features]))
+            rare = drawn + rare_points(points[drawn : len(pool)], points[: drawn // 4], _RARE)
+        kept = np.concatenate([np.arange(drawn), rare, np.arange(len(pool), len(points))])
+        values = np.vstack([pool.spectra, labelled.spectra])[kept]
+        spectra = Spectra.of(values, drawn, classifier.recipe.knees)
+        places = np.array(grid.to_map(pool.rows[:drawn] + 0.5, pool.cols[:drawn] + 0.5))
+        return cls(ShiftTest(spectra, points[kept], drawn), places)
+
+    def stored(self) -> dict[str, np.ndarray]:
+        return {**self.test.stored(), "places": self.places}
+
+    @classmethod
+    def restore(
+        cls, arrays: Mapping[str, np.ndarray], classifier: PixelClassifier
+    ) -> TrainingSample:
+        test = ShiftTest.restore(arrays, len(classifier.recipe.centre), len(classifier.shift))
+        if arrays["places"].shape != (2, test.drawn) or test.spectra.drawn != test.drawn:
+            raise ValueError("its sample of the training image has no place")
+        return cls(test, arrays["places"].astype(float))
+
+
+class _Seen(NamedTuple):
+    points: np.ndarray  # (pixels, dimensions), as the scorer takes them
+    spectra: np.ndarray  # (pixels, bands)
+
+
+@dataclass(frozen=True)
+class ImageCheck:
+    """A classifier with the part of a raster that it is to map."""
+
+    classifier: PixelClassifier
+    bands: list[int]
+    raster: Raster
+    enriched: EnrichedRaster | None
+    region: Region
+    progress: Progress
+
+    def run(self, sample: TrainingSample | None) -> None:
+        """Raises UnsuitableImage. Where there is no data to judge by, mapping says so."""
+        seen = self._sampled()
+        if len(seen.points) and sample:
+            self._against_sample(seen, sample)
+        elif len(seen.points):
+            self._against_support(seen)
+
+    def _against_sample(self, seen: _Seen, sample: TrainingSample) -> None:
+        test, pairs = sample.test, self._at_places(sample.places)
+        scorer = self.classifier.scorer
+        with single_threaded_blas():
+            paired = test.paired_share(pairs, scorer)
+            share = paired or test.spoiled_share(*seen, scorer, paired is not None)
+            if test.spectra.other_units(seen.spectra):
+                share = 1
+            if share:
+                finding = (
+                    f"it differs so much from the training image that about {share:.0%} of the "
+                    "map would be in doubt"
+                )
+                cause = test.spectra.likely_cause(seen.spectra)
+                raise unsuitable(self.raster, finding, cause, _REMEDY)
+
+    def _against_support(self, seen: _Seen) -> None:
+        """Only gross shifts can be told from the support vectors and the bands' moments."""
+        recipe = self.classifier.recipe
+        cause = other_units(seen.spectra, np.hypot(recipe.centre, recipe.spread))
+        # Most of the training image itself may lie far from the labels.
+        moved = np.abs(seen.spectra.mean(axis=0) - recipe.centre) > _MOVED_MEAN * recipe.spread
+        with single_threaded_blas():
+            if cause or (moved.any() and is_beyond_support(seen.points, self.classifier.scorer)):
+                training = Spectra.simulated(recipe.centre, recipe.spread)
+                cause = training.likely_cause(seen.spectra) or cause
+                finding = "most of it is unlike anything that the model was trained on"
+                raise unsuitable(self.raster, finding, cause, _REMEDY)
+
+    def _sampled(self) -> _Seen:
+        halo, progress = self.classifier.recipe.halo, self.progress
+        patches = sample_patches(self.raster, self.region, halo, 0, progress, SAMPLE_PATCHES)
+        check_gaps(self.raster, [patch.values for patch in patches], self.bands)
+        blocks = [patch.block(self.bands) for patch in patches]
+        usable = np.array([p.allowed & crop(b.valid, halo) for p, b in zip(patches, blocks)])
+        drawn = np.random.default_rng(0).permutation(np.flatnonzero(usable))[:SAMPLE_POINTS]
+        owners, rows, cols = np.unravel_index(drawn, usable.shape)
+
+        def describe(number: int) -> _Seen:
+            here = owners == number
+            return self._described(patches[number].window, blocks[number], rows[here], cols[here])
+
+        return self._joined(list(map_in_order(describe, np.unique(owners).tolist(), progress)))
+
+    def _at_places(self, places: np.ndarray) -> Pairs:
+        """The pixels at some of the places, where those lie on data here.
+
+        The CRS is not compared: in another, the places miss the image or fail to correlate.
+        """
+        grid, halo = self.raster.grid, self.classifier.recipe.halo
+        rows, cols = np.clip(np.floor(grid.to_pixel(*places)), -1, 2**31).astype(np.int64)
+        inside = np.flatnonzero(self.region.allows_at(rows, cols))
+        groups = group_pixels(rows[inside], cols[inside], _PAIR_CELL)
+        groups = [groups[each] for each in np.random.default_rng(0).permutation(len(groups))]
+
+        def describe(group: tuple[Window, np.ndarray]) -> tuple[np.ndarray, _Seen]:
+            window, members = group[0], inside[group[1]]
+            block = self.raster.read(window.padded(halo), self.bands)
+            down, across = rows[members] - window.row, cols[members] - window.col
+            known = crop(block.valid, halo)[down, across]
+            return members[known], self._described(window, block, down[known], across[known])
+
+        found = list(map_in_order(describe, groups[:SAMPLE_PATCHES], self.progress))
+        which = np.concatenate([np.zeros(0, int), *(each for each, _ in found)])
+        seen = self._joined([each for _, each in found])
+        return Pairs(which, np.column_stack([rows, cols])[which].astype(float), *seen)
+
+    def _described(self, window: Window, block: Block, rows: np.ndarray, cols: np.ndarray) -> _Seen:
+        recipe = self.classifier.recipe
+        spectra = crop(block.values, recipe.halo)[:, rows, cols].T
+        if self.enriched:
+            block = self.enriched.extend(block, window.padded(recipe.halo))
+        return _Seen(_points(self.classifier, recipe.compute(*block)[:, rows, cols].T), spectra)
+
+    def _joined(self, parts: list[_Seen]) -> _Seen:
+        sizes = len(self.classifier.shift), len(self.bands)
+        none = _Seen(*(np.zeros((0, size), np.float32) for size in sizes))
+        return _Seen(*map(np.vstack, zip(none, *parts)))
+
+
+def _points(classifier: PixelClassifier, features: np.ndarray) -> np.ndarray:
+    return features @ classifier.mixing.T - classifier.shift
