@@ -91,18 +91,20 @@ def find_footprint(reader: FileReader, holds_data: Callable[[Window], bool]) -> 
 def mosaic_cells(reader: FileReader) -> np.ndarray:
     """The cells under the sources of a VRT; all cells of any other file."""
     whole = reader.grid.window
-    with reader.lock:
-        bands = map(reader.dataset.GetRasterBand, range(1, reader.dataset.RasterCount + 1))
-        sources = [text for band in bands for text in band.GetMetadata_List("vrt_sources") or []]
-    places = [_SOURCE_WINDOW.search(text) for text in sources]
-    windows = []
-    for place in {each.groups() for each in places if each}:
+    text = ""
+    # Not for drivers that are built on a VRT: asking Sentinel-2's for its sources crashes GDAL.
+    if reader.dataset.GetDriver().ShortName == "VRT":
+        with reader.lock:
+            text = reader.dataset.GetMetadata_List("xml:VRT")[0]
+    places, windows = _SOURCE_WINDOW.findall(text), []
+    for place in set(places):
         col, row, width, height = map(float, place)
         top, left = math.floor(row), math.floor(col)
         windows.append(
             Window(top, left, math.ceil(row + height) - top, math.ceil(col + width) - left)
         )
-    return _cells_of(windows if places and all(places) else [whole], whole)
+    are_all_placed = 0 < len(places) == len(re.findall(r"</\w+Source>", text))
+    return _cells_of(windows if are_all_placed else [whole], whole)
 
 
 def _cells_of(windows: list[Window], whole: Window) -> np.ndarray:

@@ -153,7 +153,10 @@ def suggest_samples(
     taken = marked.shapes if marked else None
     batch = next_batch(sample, learner, taken, count, strategy, progress)
     kind = str if layer is None else layer.fields[layer.field_named(class_field)]
-    return suggestion_layer(batch, raster.grid, class_field, kind, layer if keep_labels else None)
+    samples = suggestion_layer(
+        batch, raster.grid, class_field, kind, layer if keep_labels else None
+    )
+    return samples.made_from(layer, area)
 
 
 def suggestion_layer(

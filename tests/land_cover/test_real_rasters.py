@@ -116,7 +116,7 @@ def test_scale_and_offset(scene, tmp_path):
         (lambda values: values[:3], UTM, "has 4 bands, and other.tif has 3"),
         (lambda values: values, (5e5, 30, 0, 5e6, 0, -30), "10 m pixels, and other.tif has 30 m"),
         (lambda values: values / 10_000, UTM, "same units"),
-        (lambda values: values * np.nan, UTM, "No pixel"),
+        (lambda values: values * np.nan, UTM, "holds no data"),
     ],
 )
 def test_a_model_refuses_another_kind_of_image(scene, tmp_path, change, transform, message):
@@ -169,7 +169,7 @@ def test_a_model_refuses_named_bands_in_other_places(scene, tmp_path):
         return save(tmp_path / f"{names[0]}.tif", scene.values, edit=describe)
 
     model = classify(named("B2", "B3", "B4", "B8"), scene.labels, "class").model()
-    with pytest.raises(UserError, match="another order"):
+    with pytest.raises(UserError, match="has other bands"):
         apply_classifier(named("B8A", "B11", "B12", "B2"), model, tmp_path / "map.tif")
 
 

@@ -70,7 +70,7 @@ class Previewer:
         self._has_overviews = raster.dataset.GetRasterBand(1).GetOverviewCount() > 0
         self._pixels_a_second = _USUAL_VALUES_A_SECOND / max(len(raster.bands), 10)
         self._quick: tuple[ClassifierModel, ClassifierModel] | None = None
-        self._chunks: OrderedDict[tuple[int, Window], Block] = OrderedDict()
+        self._chunks: OrderedDict[tuple[object, ...], Block] = OrderedDict()
 
     def previews(
         self, model: ClassifierModel, pool: Pixels, window: Window, progress: Progress = SILENT
@@ -120,14 +120,14 @@ class Previewer:
             self.raster.footprint.blocks(side, cover),
             key=lambda each: (abs(each.row - middle), each),
         )
-        known = {each: self._chunks.get((step, each)) for each in chunks}
+        known = {each: self._chunks.get((step, each, *model.bands)) for each in chunks}
         chunks.sort(key=lambda each: known[each] is None)
 
         def classify(chunk: Window) -> tuple[Block, Prediction]:
             return self._classify(stand_in, model.bands, chunk, step, known[chunk])
 
         for chunk, (block, result) in zip(chunks, map_in_order(classify, chunks, progress)):
-            self._remember((step, chunk), block)
+            self._remember((step, chunk, *model.bands), block)
             rows, cols = (slice(s.start // step, s.stop // step) for s in chunk.within(cover))
             sheet.fill((rows, cols), result)
             if time.monotonic() > due and chunk != chunks[-1]:
@@ -147,7 +147,7 @@ class Previewer:
             block = self.raster.read(chunk, bands, (chunk.height // step, chunk.width // step))
         return block, predict_block(classifier, block, True)
 
-    def _remember(self, key: tuple[int, Window], block: Block) -> None:
+    def _remember(self, key: tuple[object, ...], block: Block) -> None:
         self._chunks[key] = block
         self._chunks.move_to_end(key)
         while sum(each.values.nbytes for each in self._chunks.values()) > _CACHE_BYTES:
