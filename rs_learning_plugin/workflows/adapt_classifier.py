@@ -128,4 +128,8 @@ def adapt_classifier(
     samples = suggestion_layer(batch, raster.grid, field, kind, layer if keep_labels else None)
     model = adapted.learner.model()
     write_outputs(model, raster, region, output, confidence, model_file, progress.part(0.3, 1))
-    return adapted, samples
+    inputs_read = source_layer, layer, area
+    learner = replace(adapted.learner, inputs=inputs_read)
+    return Adapted(learner, adapted.dropped.made_from(*inputs_read)), samples.made_from(
+        *inputs_read
+    )

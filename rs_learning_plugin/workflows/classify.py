@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,7 @@ class Learner:
     training: Training
     method: str
     trained_on: TrainingPixels | None = None  # where the examples are of more than this image
+    inputs: tuple[LayerSource | None, ...] = ()  # the tables that its layers must never replace
 
     def model(self) -> ClassifierModel:
         raster, enriched = self.sample.raster, self.sample.enriched
@@ -71,7 +72,8 @@ class Learner:
             for each in used
         ]
         fields = {"class": self.legend.label_type, "round": int}
-        return pixel_layer(self.sample.raster.grid, pixels.rows, pixels.cols, records, fields)
+        layer = pixel_layer(self.sample.raster.grid, pixels.rows, pixels.cols, records, fields)
+        return layer.made_from(*self.inputs)
 
 
 def learn(
@@ -82,6 +84,7 @@ def learn(
 ) -> Learner:
     """Train on the labels that lie on data; they must cover two classes."""
     chosen = method_named(method)
+    sample.admit_bands(labels, progress)
     examples, legend, losses = sample.examples(labels, progress.part(0, 0.5))
     if len(legend) < 2:
         found = f"only the class '{legend[0].name}'" if len(legend) else "none"
@@ -139,7 +142,7 @@ def classify(
     write_outputs(
         learner.model(), raster, region, output, confidence, model_file, progress.part(share, 1)
     )
-    return learner
+    return replace(learner, inputs=(layer, area))
 
 
 def write_outputs(

@@ -117,7 +117,7 @@ def classify_scenes(
     if model_file:
         model.save(model_file)
     layer = label_units(raster, units, model, described, examples, progress.part(share, 1), region)
-    return Scenes(layer, model)
+    return Scenes(layer.made_from(marks, polygons, area), model)
 
 
 def _checked(

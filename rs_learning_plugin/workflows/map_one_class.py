@@ -14,6 +14,7 @@ from ..geodata.legend import ALL_OTHERS, Legend, MapClass, class_key, default_co
 from ..geodata.outputs import PathLike
 from ..geodata.raster import Raster, RasterSource
 from ..geodata.region import Region
+from ..geodata.training_pixels import TrainingPixels
 from ..geodata.vectors import Feature, Layer, LayerSource
 from ..progress import SILENT, Progress
 from .apply_classifier import check_map_outputs
@@ -78,6 +79,7 @@ def learn_one_class(
     sample: ImageSample, marked: PixelLabels, name: str, method: str, progress: Progress = SILENT
 ) -> Learner:
     chosen = method_named(method, ONE_CLASS_METHODS)
+    sample.admit_bands(marked, progress)
     positives, _, losses = sample.examples(marked, progress)
     if len(positives.pixels) < _FEWEST_POSITIVES:
         raise UserError(
@@ -91,4 +93,7 @@ def learn_one_class(
         MapClass(0, "other", "#e6e6e6", ALL_OTHERS),
         MapClass(1, name, default_colour(1), name),
     )
-    return Learner(sample, Legend(classes), training, method)
+    # The training's examples also hold unlabelled pixels, which stand for the rest.
+    pixels = positives.pixels
+    trained_on = TrainingPixels.of(sample.raster.grid, pixels.rows, pixels.cols, positives.folds)
+    return Learner(sample, Legend(classes), training, method, trained_on)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...classification.examples import Examples
 from ...errors import UserError
+from ...features.logarithms import fit_knees, with_logarithms
 from ...features.recipe import Recipe
 from ...geodata.grid import Grid
 from ...geodata.ground import pixel_metres
@@ -34,7 +35,12 @@ _FEWEST_IN_PLACE = 10
 class SourceLabels:
     examples: Examples
     legend: Legend
-    grid: Grid
+    describer: PixelFeatures  # of the source image, matched to the target
+    unmoved: Examples  # every one as the source image shows it
+
+    @property
+    def grid(self) -> Grid:
+        return self.describer.raster.grid
 
 
 def source_labels(
@@ -53,7 +59,7 @@ def source_labels(
         check_pixel_size(raster, pixel_metres(target.raster.grid), "The image to map")
     marked = label_pixels(Layer.of(labels), class_field, raster.grid, styles, target.seed, progress)
 
-    rows, cols = _on_target(marked.rows, marked.cols, raster.grid, target.raster.grid)
+    rows, cols = on_target(marked.rows, marked.cols, raster.grid, target.raster.grid)
     same_place = bool(len(rows) and target.raster.grid.window.contains(rows, cols).mean() > 0.5)
     recipe = _matched_recipe(target, raster, same_place, progress.part(0, 0.3))
     describer = PixelFeatures(raster, target.bands, recipe, target.seed)
@@ -63,10 +69,10 @@ def source_labels(
     if losses:
         progress.warn(f"In the source: {losses}")
     moved = _moved_to_target(examples, raster.grid, target, progress.part(0.7, 1))
-    return SourceLabels(moved, legend, raster.grid)
+    return SourceLabels(moved, legend, describer, examples)
 
 
-def _on_target(
+def on_target(
     rows: np.ndarray, cols: np.ndarray, source: Grid, target: Grid
 ) -> tuple[np.ndarray, np.ndarray]:
     """The target's pixels at the same places; -1 where there is no telling."""
@@ -85,16 +91,18 @@ def _matched_recipe(
     Two places differ in their mix of classes, so their bands are matched only if the units differ.
     """
     patches = sample_patches(source, Region(source.grid), 0, target.seed, progress)
-    blocks = (patch.block(target.bands) for patch in patches)
+    blocks = [patch.block(target.bands) for patch in patches]
     spectra = np.vstack([values[:, valid].T[::7] for values, valid in blocks])
     if len(spectra) == 0:
         raise UserError(f"No sampled pixel of {source.name} has data in all the bands in use.")
-    own_middle, own_spread = _middle_and_spread(spectra)
-    middle, spread = _middle_and_spread(target.pool.spectra)
+    knees = fit_knees(blocks)
+    own_middle, own_spread = _middle_and_spread(spectra, knees)
+    middle, spread = _middle_and_spread(target.pool.spectra, target.recipe.knees)
     ratio = np.median(
         (np.hypot(middle, spread) + 1e-12) / (np.hypot(own_middle, own_spread) + 1e-12)
     )
-    if not same_place and 1 / _OTHER_UNITS < ratio < _OTHER_UNITS:
+    is_plain = knees is None and target.recipe.knees is None
+    if is_plain and not same_place and 1 / _OTHER_UNITS < ratio < _OTHER_UNITS:
         return target.recipe
     gain = np.divide(
         spread, own_spread, out=np.full_like(spread, ratio), where=spread * own_spread > 0
@@ -103,6 +111,7 @@ def _matched_recipe(
         target.recipe,
         centre=(own_middle + (target.recipe.centre - middle) / gain).astype(np.float32),
         projection=(target.recipe.projection * gain).astype(np.float32),
+        knees=knees,
     )
 
 
@@ -111,7 +120,7 @@ def _moved_to_target(
 ) -> Examples:
     """Swap in the target's features for the labels whose ground has not changed much."""
     pixels = examples.pixels
-    rows, cols = _on_target(pixels.rows, pixels.cols, source, target.raster.grid)
+    rows, cols = on_target(pixels.rows, pixels.cols, source, target.raster.grid)
     inside = np.flatnonzero(target.raster.grid.window.contains(rows, cols))
     radius = examples.surroundings_valid.shape[-1] // 2
     radii = radius * np.isin(inside, examples.tuning)
@@ -132,7 +141,9 @@ def _moved_to_target(
     return replace(examples, pixels=pixels, surroundings=around, surroundings_valid=around_valid)
 
 
-def _middle_and_spread(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _middle_and_spread(
+    spectra: np.ndarray, knees: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
     """Quartiles, which a few clouds do not move."""
-    low, middle, high = np.percentile(spectra, [25, 50, 75], axis=0)
+    low, middle, high = np.percentile(with_logarithms(spectra.T, knees), [25, 50, 75], axis=1)
     return middle, high - low
