@@ -43,7 +43,7 @@ JOBS = {
     "compare_strategies": "INPUT image land, REFERENCE reference labels, "
     "CLASS_FIELD class_field class, OUTPUT report out.html",
     "validation_sample": "INPUT class_map map.tif, OUTPUT - out.gpkg",
-    "assess_accuracy": "INPUT class_map map.tif, REFERENCE reference labels, "
+    "assess_accuracy": "INPUT class_map map.tif, REFERENCE reference check.gpkg, "
     "OUTPUT report out.html",
     "learn_features": "INPUT images land, OUTPUT_MODEL model_file out.rslm",
     "extract_features": "INPUT image land, OUTPUT output out.tif",
@@ -70,6 +70,7 @@ def land_inputs(side: int, source: str, bands: int, tiled: bool = True) -> dict[
     scene = large_scene(side, source, tiled, bands)
     points = scene.points(300)
     write_layer(FOLDER / "labels.gpkg", points)
+    write_layer(FOLDER / "check.gpkg", scene.points(300, seed=1))
     value = points.features[0].attributes["class"]
     return {"land": scene.path, "labels": FOLDER / "labels.gpkg", "class": "class", "value": value}
 

@@ -1,24 +1,65 @@
 """Accuracy and area from a stratified sample.
 
-These are the ratio estimators of Stehman (2014). Where the strata are the map's classes they
-equal those of Olofsson et al. (2014). There is no finite-population correction.
+The values are the ratio estimators of Stehman (2014). Where the strata are the map's classes they
+equal those of Olofsson et al. (2014). The intervals are those of `intervals`, and hold whatever
+class the skipped points have. There is no finite-population correction.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-Z_95 = 1.96
+from .allocation import FEWEST_POINTS
+from .intervals import HIT, MISS, NEITHER, lower_limit, upper_limit
+
+OFF_MAP = -1  # as a point's class on the map
+SKIPPED = -1  # as a point's reference class
+ANY_CLASS = -2  # as the class on the map of a stratum that is not one of its classes
+# Of the area. Strata with too few points, if they are no more, count as being of any class.
+UNSAMPLED_SHARE = 0.05
+# Past this many times a class's area, skipped ground leaves its accuracy anywhere from 20% up.
+_SKIPPED_PER_AREA = 4
 
 
-class Estimate(NamedTuple):
-    """A value and the half-width of its 95% interval. NaN where the sample cannot tell."""
-
+class _Symmetric(NamedTuple):
     value: float
     margin: float
+
+
+class Estimate(_Symmetric):
+    """A value and its 95% interval, from `low` to `high`. NaN where the sample cannot tell.
+
+    It unpacks as (value, margin). `margin` is the longer side of the interval, so that value ±
+    margin holds it. `more_points` is about how many more labelled points a missing interval takes.
+    """
+
+    low: float
+    high: float
+    more_points: int
+
+    def __new__(
+        cls, value: float, low: float = math.nan, high: float = math.nan, more_points: int = 0
+    ) -> Estimate:
+        estimate = super().__new__(cls, value, max(value - low, high - value))
+        estimate.low, estimate.high, estimate.more_points = low, high, more_points
+        return estimate
+
+    def __getnewargs__(self) -> tuple[float, float, float]:  # type: ignore[override]
+        return self.value, self.low, self.high
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Reference points. Strata and classes are numbers from 0."""
+
+    strata: np.ndarray
+    mapped: np.ndarray  # or OFF_MAP: such points tell how much of a stratum the map covers
+    reference: np.ndarray  # or SKIPPED
+    counts: np.ndarray  # how many points each entry is
 
 
 @dataclass(frozen=True)
@@ -32,66 +73,128 @@ class Accuracy:
 
 
 def estimate_accuracy(
-    mapped: np.ndarray,
-    reference: np.ndarray,
-    classes: int,
+    sample: Sample,
+    mapped_areas: np.ndarray,
     stratum_areas: np.ndarray,
-    strata: np.ndarray | None = None,
-    missed: np.ndarray | None = None,
-    independent: bool = True,
+    stratum_classes: np.ndarray,
+    intervals: bool = True,
 ) -> Accuracy:
-    """Each sample's class on the map, true class and stratum are numbers from 0.
+    """`mapped_areas` has an entry for each class. `stratum_classes` is the class on the map of
+    each stratum, or ANY_CLASS. Strata with no labelled point are left out of the values."""
+    design = _Estimator(sample, stratum_areas, stratum_classes, intervals)
+    mapped, reference, classes = sample.mapped, sample.reference, len(mapped_areas)
+    used = (mapped >= 0) & (reference >= 0)
+    right, everywhere = used & (mapped == reference), np.ones(len(stratum_areas), bool)
+    # What a point of unknown reference class is at worst and at best, by its class on the map.
+    on_map = np.append(np.arange(classes), [ANY_CLASS, OFF_MAP])
+    miss, hit = (np.where(on_map == OFF_MAP, NEITHER, each) for each in (MISS, HIT))
+    overall = design.ratio(right, used, miss, hit, design.shortfall(everywhere))
 
-    Without `strata`, they are the map's classes. `missed` gives the strata of further samples that
-    fell outside the map: they tell how much of each stratum it covers.
-
-    Strata with no sample are left out of the estimates. No interval is given that depends on a
-    stratum with fewer than two samples, or on samples that are not `independent`.
-    """
-    by_class = strata is None
-    stratum = mapped if strata is None else strata
-    if missed is not None:
-        stratum = np.append(stratum, missed)
-        mapped, reference = (np.append(v, np.full(len(missed), -1)) for v in (mapped, reference))
-    sizes = np.bincount(stratum, minlength=len(stratum_areas))
-    covered = float(stratum_areas[sizes > 0].sum())
-    weights = stratum_areas[stratum] / sizes[stratum] / covered
-    everywhere = stratum_areas > 0
-
-    def ratio(above: np.ndarray, below: np.ndarray, depends_on: np.ndarray) -> Estimate:
-        if not below.any():
-            return Estimate(np.nan, np.nan)
-        total = weights @ below
-        value = float(weights @ above / total)
-        if not independent or (sizes[depends_on] < 2).any():
-            return Estimate(value, np.nan)
-        residual = above - value * below
-        centred = residual - (np.bincount(stratum, residual)[stratum] / sizes[stratum])
-        variance = np.square(weights * centred) @ (sizes / np.maximum(sizes - 1, 1))[stratum]
-        return Estimate(value, float(Z_95 * np.sqrt(variance) / total))
-
-    on_map, every = mapped >= 0, np.ones(len(mapped), bool)
-    right = on_map & (mapped == reference)
     users, producers, areas = [], [], []
-    for each in range(classes):
-        own = np.arange(len(sizes)) == each if by_class else everywhere
-        users.append(ratio(right & (mapped == each), mapped == each, own))
-        producers.append(ratio(right & (reference == each), reference == each, everywhere))
-        share = ratio(reference == each, every, everywhere)
-        unsampled = by_class and each < len(sizes) and stratum_areas[each] > 0 and not sizes[each]
-        if unsampled:  # most of the class lies where nothing was checked
-            share = producers[-1] = Estimate(np.nan, np.nan)
-        areas.append(Estimate(share.value * covered, share.margin * covered))
+    for each, area in enumerate(mapped_areas):
+        may_be = (on_map == each) | (on_map == ANY_CLASS)
+        holding, others = may_be[stratum_classes], stratum_classes != each
+        shown, true = used & (mapped == each), used & (reference == each)
+        worst, best = np.where(may_be, MISS, NEITHER), np.where(may_be, HIT, NEITHER)
+        lacking = design.shortfall(holding) or design.too_coarse(holding & others, area)
+        users.append(design.ratio(right & shown, shown, worst, best, lacking))
 
-    cells, parts = (mapped * classes + reference)[on_map], weights[on_map] / weights[on_map].sum()
-    counts, shares = (np.bincount(cells, w, classes**2).reshape(classes, -1) for w in (None, parts))
-    return Accuracy(counts, shares, ratio(right, on_map, everywhere), users, producers, areas)
+        lacking = design.shortfall(everywhere)
+        if area and not others.all() and not design.labelled[~others].any():
+            # Most of the class lies where nothing was checked.
+            producers.append(Estimate(math.nan, more_points=design.shortfall(holding)))
+            areas.append(producers[-1])
+            continue
+        counted = used | (mapped == OFF_MAP)
+        outside = (np.where(on_map == OFF_MAP, MISS, outcome) for outcome in (MISS, HIT))
+        share = design.ratio(true, counted, *outside, lacking)
+        low, high = (float(stratum_areas.sum()) * limit for limit in (share.low, share.high))
+        areas.append(Estimate(share.value * float(design.weights.sum()), low, high, lacking))
+        lacking = lacking or design.too_coarse(others, area, each)
+        worst = np.where(on_map == each, NEITHER, miss)
+        producers.append(design.ratio(right & true, true, worst, best, lacking))
+
+    cells = (mapped * classes + reference)[used]
+    counts, shares = (
+        np.bincount(cells, weights[used], classes**2).reshape(classes, -1)
+        for weights in (sample.counts, design.weights)
+    )
+    return Accuracy(
+        np.rint(counts).astype(np.int64), shares / shares.sum(), overall, users, producers, areas
+    )
 
 
-def allocate(areas: np.ndarray, pixels: np.ndarray, total: int, least: int) -> np.ndarray:
-    """Samples per stratum: in proportion to area, but `least` for each as far as `total` allows."""
-    total = min(total, int(pixels.sum()))
-    counts = np.minimum(pixels, min(least, total // len(areas)))
-    for _ in range(total - int(counts.sum())):
-        counts[np.argmax(np.where(counts < pixels, areas / (counts + 0.5), -1))] += 1
-    return counts
+class _Estimator:
+    def __init__(
+        self, sample: Sample, areas: np.ndarray, classes: np.ndarray, intervals: bool
+    ) -> None:
+        self._sample, self._areas, self._classes = sample, areas, classes
+        self._intervals = intervals
+        off_map = sample.mapped == OFF_MAP
+        self._skipped = (sample.reference == SKIPPED) & ~off_map
+        self._drawn = self._by_stratum(np.ones(len(off_map), bool))
+        self._known = self._by_stratum(~self._skipped)
+        self.labelled = self._by_stratum(~self._skipped & ~off_map)
+        self._point_areas = areas / np.maximum(self._drawn, 1)
+        # For the values, the labelled points of a stratum stand in for its skipped ones.
+        stand_in = 1 + self._by_stratum(self._skipped) / np.maximum(self.labelled, 1)
+        self.weights = sample.counts * self._point_areas[sample.strata]
+        self._skipped_areas = self.weights * self._skipped
+        self.weights *= np.where(off_map, 1, stand_in[sample.strata]) * ~self._skipped
+
+    def _by_stratum(self, which: np.ndarray) -> np.ndarray:
+        sample = self._sample
+        return np.bincount(sample.strata[which], sample.counts[which], len(self._areas))
+
+    def shortfall(self, strata: np.ndarray) -> int:
+        """The points that these strata lack, if those that lack any are too large to pass over."""
+        lacking = np.maximum(FEWEST_POINTS - self._known, 0) * strata
+        if self._areas[lacking > 0].sum() <= UNSAMPLED_SHARE * self._areas[strata].sum():
+            return 0
+        return int(lacking.sum())
+
+    def too_coarse(self, strata: np.ndarray, area: float, own: int | None = None) -> int:
+        """The further points it takes until none in these strata stands for more than `area`.
+
+        Short of that, even a perfect map's interval would run from under a fifth to all. The rule
+        ignores the reference classes: to show an interval when it happens to be narrow is to show
+        it when it is wrong.
+        """
+        if area == 0:
+            return 0
+        needed = np.ceil(self._areas / area) * strata
+        further = np.maximum(needed - np.maximum(self._drawn, 1), 0).sum()
+        elsewhere = self._sample.mapped != own
+        if own is not None and self._skipped_areas[elsewhere].sum() > _SKIPPED_PER_AREA * area:
+            further += self._sample.counts[self._skipped].sum()
+        return int(further)
+
+    def ratio(
+        self,
+        hits: np.ndarray,
+        among: np.ndarray,
+        worst: np.ndarray,
+        best: np.ndarray,
+        lacking: int,
+    ) -> Estimate:
+        """`worst` and `best` give the outcome of an unknown point from its class on the map."""
+        total = self.weights[among].sum()
+        value = float(self.weights[hits].sum() / total) if total else math.nan
+        if not self._intervals:
+            return Estimate(value)
+        if lacking or not total:
+            return Estimate(value, more_points=lacking)
+        outcomes = np.where(hits, HIT, np.where(among, MISS, NEITHER))
+        low, high = (
+            limit(self._table(outcomes, unknown), self._areas, unknown[self._classes])
+            for limit, unknown in ((lower_limit, worst), (upper_limit, best))
+        )
+        return Estimate(value, min(low, value), max(high, value))
+
+    def _table(self, outcomes: np.ndarray, unknown: np.ndarray) -> np.ndarray:
+        sample = self._sample
+        cells = 3 * sample.strata + np.where(self._skipped, unknown[sample.mapped], outcomes)
+        table = np.bincount(cells, sample.counts, 3 * len(self._areas)).reshape(-1, 3)
+        empty = np.flatnonzero(self._drawn == 0)
+        table[empty, unknown[self._classes[empty]]] = 1
+        return table

@@ -8,10 +8,11 @@ from typing import Any, Callable
 
 from qgis.core import QgsMapLayer, QgsProject, QgsRasterLayer, QgsVectorLayer
 from qgis.PyQt import sip
-from qgis.PyQt.QtCore import QUrl
+from qgis.PyQt.QtCore import Qt, QUrl
 from qgis.PyQt.QtGui import QDesktopServices
 from qgis.PyQt.QtWidgets import QSpinBox, QWidget
 
+from ..bridge.qgis_layers import plain
 from ..bridge.translation import tr
 from ..errors import UserError
 from ..geodata.legend import class_key
@@ -39,7 +40,11 @@ class BlindPage(PixelPage):
         super().__init__(desk, raster, classes)
         self.store = LabelStore(layer, "class", raster.crs(), self)
         self._seen = set(desk.state.validation_skipped)
-        column(self.heading, self.pictures, self.caption, self.class_list, self.moves, into=self)
+        self.skip_button.setToolTip(tr("Each skipped point widens the intervals."))
+        self.again_button = button("", self._ask_skipped)
+        self.again_button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        parts = self.heading, self.pictures, self.caption, self.class_list, self.moves
+        column(*parts, self.again_button, into=self)
         self.store.renumbered.connect(self._start_again)
         classes.changed.connect(self._style)
         self._style()
@@ -51,6 +56,11 @@ class BlindPage(PixelPage):
     def _start_again(self) -> None:
         self._seen = set()
         self.forget_answers()
+
+    def _ask_skipped(self) -> None:
+        self.desk.remember(validation_skipped=[])
+        self._start_again()
+        self.show_current()
 
     def answer(self, value: Any) -> None:
         with self.desk.messages.reporting():
@@ -79,12 +89,17 @@ class BlindPage(PixelPage):
         self.plot_spectrum([])
         self.heading.setText(tr("{0} of {1} points labelled").format(total - counts[None], total))
         given = None if question is None else self.classes.find(question.value)
-        if question is None:
+        skipped = len(self.desk.state.validation_skipped)
+        self.again_button.setText(tr("Return to the skipped points ({0})").format(skipped))
+        self.again_button.setVisible(skipped > 0)
+        if question is None and skipped:
+            text = tr("That was the last point. Label the skipped ones for narrower intervals.")
+        elif question is None:
             text = tr("That was the last point. Open the report.")
         elif given is not None:
             text = tr("It is labelled {0}. Skip keeps that.").format(given.name)
         else:
-            text = tr("Judge from the image alone. Skipping hard points flatters the map.")
+            text = tr("Judge from the image alone. Give your best guess rather than skip.")
         self.caption.setText(text)
 
 
@@ -223,7 +238,12 @@ class ValidatePage(QWidget):
             self._desk.runner.run("assessaccuracy", parameters, self._assessed)
 
     def _assessed(self, results: Results) -> None:
-        text = tr("Overall accuracy is {0:.1%}. The report is {1}")
-        self._desk.messages.success(text.format(results["OVERALL_ACCURACY"], results["OUTPUT"]))
+        value, low, high = (results[f"OVERALL_ACCURACY{end}"] for end in ("", "_LOW", "_HIGH"))
+        if plain(low) is None:
+            text = tr("Too few points are labelled to tell the accuracy. The report is {0}")
+            self._desk.messages.warn(text.format(results["OUTPUT"]))
+        else:
+            text = tr("Overall accuracy is {0:.1%}, between {1:.1%} and {2:.1%}. The report is {3}")
+            self._desk.messages.success(text.format(value, low, high, results["OUTPUT"]))
         self._hide_answers()
         QDesktopServices.openUrl(QUrl.fromLocalFile(results["OUTPUT"]))

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Callable
+from dataclasses import replace
+from typing import Any, Callable
 
 import numpy as np
 from osgeo import gdal
 
 from ..errors import UserError
+from .class_names import foreign_styles
 from .gdal_errors import gdal_errors
 from .grid import Grid, Window
-from .legend import Legend, MapClass
+from .legend import ClassStyle, Legend, MapClass, class_key
 from .outputs import PathLike
 from .raster import Raster
 from .raster_writer import write_raster
@@ -80,18 +82,28 @@ def _attach(dataset: gdal.Dataset, legend: Legend, dtype: np.dtype) -> None:
     band.SetDefaultRAT(table)
 
 
-def stored_classes(raster: Raster) -> dict[int, MapClass]:
-    """What a map says of its classes, by id: ours, or another program's names and colours."""
+def stored_classes(
+    raster: Raster, styles: Mapping[Any, ClassStyle] | None = None
+) -> dict[int, MapClass]:
+    """What is known of a map's classes, by id. Each takes the first name that it is given: by us,
+    by the `styles` of its layer, or by another program."""
+    classes = own_legend(raster)
+    for source in (styles or {}, *foreign_styles(raster)):
+        for value, style in source.items():
+            known = classes.get(value, MapClass(value, str(value), "", value))
+            if known.name == str(value) and isinstance(class_key(style.name), str):
+                classes[value] = replace(
+                    known, name=style.name, colour=known.colour or style.colour
+                )
+    return classes
+
+
+def own_legend(raster: Raster) -> dict[int, MapClass]:
+    """The classes that a map was trained with, by id; none for another program's map."""
     with gdal_errors(f"Cannot read {raster.path}"):
         text = raster.dataset.GetMetadataItem(_LEGEND_KEY)
-        band = raster.dataset.GetRasterBand(1)
-        names, colours = band.GetCategoryNames() or [], band.GetColorTable()
-        if not text:
-            return {
-                value: MapClass(value, name, _hex(colours, value), value)
-                for value, name in enumerate(names)
-                if name
-            }
+    if not text:
+        return {}
     try:
         return {each.id: each for each in Legend.from_json(json.loads(text)).classes}
     except (ValueError, KeyError, TypeError) as error:
@@ -105,9 +117,3 @@ def stored_training_pixels(raster: Raster) -> TrainingPixels:
         return TrainingPixels.from_text(text)
     except (ValueError, TypeError) as error:
         raise UserError(f"The training pixels stored in {raster.path} are damaged.") from error
-
-
-def _hex(colours: gdal.ColorTable | None, value: int) -> str:
-    if colours is None or value >= colours.GetCount():
-        return ""
-    return "#" + bytes(colours.GetColorEntry(value)[:3]).hex()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,58 +24,77 @@ class Strata:
     pixels: np.ndarray
     areas: np.ndarray  # hectares, or map units squared where the CRS does not tell
     unit: str
+    unit_size: float  # in the unit of `PixelAreas`
     draws: list[np.ndarray]  # per class, flat pixel numbers in random order
+
+    def positions(self, codes: np.ndarray) -> np.ndarray:
+        """The position in `ids` of values of the map; -1 for NaN."""
+        return np.where(np.isnan(codes), -1, np.searchsorted(self.ids, codes))
+
+
+class _Tally(NamedTuple):
+    """One class: its size, and the pixels with the smallest random keys."""
+
+    pixels: int = 0
+    area: float = 0.0
+    keys: np.ndarray = np.zeros(0)
+    numbers: np.ndarray = np.zeros(0, np.int64)
+
+    def joined(self, other: _Tally, draws: int) -> _Tally:
+        keys, numbers = np.append(self.keys, other.keys), np.append(self.numbers, other.numbers)
+        best = _smallest(keys, draws)
+        return _Tally(self.pixels + other.pixels, self.area + other.area, keys[best], numbers[best])
 
 
 def read_strata(
     raster: Raster, draws: int = 0, seed: int = 0, progress: Progress = SILENT
 ) -> Strata:
-    """One pass over a class map. A pixel's chance to be drawn is in proportion to its area."""
-    if len(raster.bands) != 1:
-        raise UserError(f"{raster.name} has {len(raster.bands)} bands. A map of classes has one.")
+    """One pass over a class map. A pixel is drawn with a probability in proportion to its area."""
+    check_one_band(raster)
     sizes = PixelAreas(raster.grid)
 
-    def scan(window: Window) -> dict[int, tuple[int, float, np.ndarray]]:
+    def scan(window: Window) -> dict[int, _Tally]:
         values, valid = raster.read_codes(window)
-        ids = np.unique(values[valid])
-        _check_classes(raster, ids)
-        areas, random = sizes.of(window), np.random.default_rng([seed, window.row, window.col])
-        found = {}
+        if not valid.any():
+            return {}
+        places, codes, areas = np.flatnonzero(valid), values[valid], sizes.of(window)[valid]
+        ids = np.unique(codes)
+        check_classes(raster, ids)
+        random, found = np.random.default_rng([seed, window.row, window.col]), {}
         for value in ids:
-            members = (values == value) & valid
+            members = np.flatnonzero(codes == value)
             area = areas[members]
-            best = np.zeros((0, 2))
-            if draws:
-                # The smallest of these keys are a weighted sample without replacement.
-                keys = random.standard_exponential(len(area)) / area
-                chosen = _smallest(keys, draws)
-                rows, cols = np.divmod(np.flatnonzero(members)[chosen], window.width)
-                number = (rows + window.row) * raster.grid.width + cols + window.col
-                best = np.column_stack([keys[chosen], number])
-            found[int(value)] = len(area), float(area.sum()), best
+            # The smallest of these keys are a weighted sample without replacement.
+            keys = random.standard_exponential(len(area)) / area if draws else np.zeros(0)
+            chosen = _smallest(keys, draws)
+            rows, cols = np.divmod(places[members[chosen]].astype(np.int64), window.width)
+            numbers = (rows + window.row) * raster.grid.width + cols + window.col
+            found[int(value)] = _Tally(len(area), float(area.sum()), keys[chosen], numbers)
         return found
 
-    pixels: Counter[int] = Counter()
-    areas: dict[int, float] = defaultdict(float)
-    drawn: dict[int, np.ndarray] = defaultdict(lambda: np.zeros((0, 2)))
-    for found in map_in_order(scan, raster.grid.window.split(_BLOCK), progress):
-        for value, (count, area, best) in found.items():
-            pixels[value] += count
-            areas[value] += area
-            both = np.vstack([drawn[value], best])
-            drawn[value] = both[_smallest(both[:, 0], draws)]
-        _check_classes(raster, np.array(list(pixels)))
-    if not pixels:
+    tallies: dict[int, _Tally] = {}
+    for found in map_in_order(scan, raster.footprint.blocks(_BLOCK), progress):
+        for value, tally in found.items():
+            tallies[value] = tallies.get(value, _Tally()).joined(tally, draws)
+        check_classes(raster, np.array(list(tallies)))
+    if not tallies:
         raise UserError(f"{raster.name} holds no data.")
-    ids = sorted(pixels)
+    ids = sorted(tallies)
     plain_unit = "square map units" if raster.grid.is_referenced else "pixels"
+    unit, unit_size = ("ha", 1e4) if sizes.in_metres else (plain_unit, 1)
     return Strata(
-        np.array(ids),
-        np.array([pixels[each] for each in ids]),
-        np.array([areas[each] for each in ids]) / (1e4 if sizes.in_metres else 1),
-        "ha" if sizes.in_metres else plain_unit,
-        [drawn[each][:, 1].astype(int) for each in ids],
+        np.array(ids, np.int64),
+        np.array([tallies[each].pixels for each in ids], np.int64),
+        np.array([tallies[each].area for each in ids]) / unit_size,
+        unit,
+        unit_size,
+        [tallies[each].numbers for each in ids],
     )
+
+
+def check_one_band(raster: Raster) -> None:
+    if len(raster.bands) != 1:
+        raise UserError(f"{raster.name} has {len(raster.bands)} bands. A map of classes has one.")
 
 
 def _smallest(keys: np.ndarray, count: int) -> np.ndarray:
@@ -83,7 +102,7 @@ def _smallest(keys: np.ndarray, count: int) -> np.ndarray:
     return some[np.argsort(keys[some])]
 
 
-def _check_classes(raster: Raster, ids: np.ndarray) -> None:
+def check_classes(raster: Raster, ids: np.ndarray) -> None:
     if len(ids) > MAX_CLASSES or (ids % 1).any():
         raise UserError(
             f"{raster.name} is not a map of classes: its values must be whole numbers, and at "

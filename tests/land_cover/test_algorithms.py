@@ -25,6 +25,7 @@ from qgis.core import (
     QgsRendererCategory,
     QgsVectorLayer,
 )
+from references import other_labels
 from rs_learning.rs_learning_plugin.bridge import requirements
 from rs_learning.rs_learning_plugin.geodata.vectors import (
     Feature,
@@ -181,7 +182,8 @@ def test_a_formula_stays_text_in_a_table(run, scene, tmp_path):
     labels, class_map = tmp_path / "l.gpkg", tmp_path / "map.tif"
     run("classify", INPUT=scene.image, LABELS=labels, CLASS_FIELD="class", OUTPUT=class_map)
     outputs = {"OUTPUT": "TEMPORARY_OUTPUT", "OUTPUT_TABLE": tmp_path / "t.csv"}
-    run("assessaccuracy", INPUT=class_map, REFERENCE=labels, **outputs)
+    write_layer(tmp_path / "r.gpkg", other_labels(scene, ["=1+1", "-3", "+x"]))
+    run("assessaccuracy", INPUT=class_map, REFERENCE=tmp_path / "r.gpkg", **outputs)
     with (tmp_path / "t.csv").open() as file:
         assert [row["class"] for row in csv.DictReader(file)] == ["-3", "'+x", "'=1+1"]
 

@@ -2,26 +2,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from references import answered, other_labels
 from rs_learning.rs_learning_plugin.errors import UserError
-from rs_learning.rs_learning_plugin.geodata.raster import Raster
-from rs_learning.rs_learning_plugin.geodata.shapes import Shapes
 from rs_learning.rs_learning_plugin.geodata.vectors import Layer
 from rs_learning.rs_learning_plugin.workflows.assess_accuracy import assess_accuracy
 from rs_learning.rs_learning_plugin.workflows.classify import classify
 from rs_learning.rs_learning_plugin.workflows.map_one_class import map_one_class
 from rs_learning.rs_learning_plugin.workflows.suggest_samples import suggest_samples
 from rs_learning.rs_learning_plugin.workflows.validation_sample import validation_sample
-from synthetic import box, points, save
-
-
-def answered(sample, path, truth):
-    shapes = Shapes(sample, Raster(path).grid)
-    values = truth[shapes.inner_pixels(np.arange(len(shapes.parts)))].tolist()
-    features = [
-        replace(each, attributes=each.attributes | {"class": value})
-        for each, value in zip(sample.features, values)
-    ]
-    return replace(sample, features=features)
+from synthetic import box, draw, points, read, save
 
 
 def test_the_worked_example_of_olofsson_2014(tmp_path):
@@ -33,17 +22,22 @@ def test_the_worked_example_of_olofsson_2014(tmp_path):
         [start + np.arange(n) for start, n in zip(pixels.cumsum() - pixels, counts.sum(1))]
     )
     truth = np.repeat(np.tile([1, 2, 3, 4], 4), counts.ravel())
-    result = assess_accuracy(path, points(path, *np.divmod(flat, 4000), truth))
+    result = assess_accuracy(path, points(path, *np.divmod(flat, 4000), truth), design="stratified")
 
     accuracy = result.accuracy
     assert result.unit == "ha" and (accuracy.counts == counts).all()
-    areas = [[21_158, 6_158], [11_686, 3_756], [285_770, 15_510], [581_386, 16_282]]
-    assert np.round(accuracy.areas).tolist() == areas
-    assert np.round(accuracy.overall, 2).tolist() == [0.95, 0.02]
-    users = [[0.88, 0.07], [0.73, 0.10], [0.93, 0.04], [0.96, 0.02]]
-    assert np.round(accuracy.users, 2).tolist() == users
+    assert [round(each.value) for each in accuracy.areas] == [21_158, 11_686, 285_770, 581_386]
+    assert round(accuracy.overall.value, 2) == 0.95
+    assert np.round(accuracy.users, 2)[:, 0].tolist() == [0.88, 0.73, 0.93, 0.96]
     assert np.round(accuracy.producers, 2)[:, 0].tolist() == [0.75, 0.85, 0.93, 0.96]
-    assert np.round(accuracy.producers[0].margin, 2) == 0.21
+    # Where errors were met, the intervals are little wider than the paper's symmetric ones.
+    estimates = [accuracy.overall, *accuracy.users]
+    estimates += [accuracy.areas[each] for each in (0, 2, 3)]
+    published = [0.0185, 0.074, 0.101, 0.040, 0.021, 6_158, 15_510, 16_282]
+    ratios = np.array([each.high - each.low for each in estimates]) / 2 / published
+    assert (ratios > 1).all() and (ratios < 1.25).all(), ratios
+    # The paper's 11,686 ± 3,756 ha of gain rests on one omission in a stratum of 288,000 ha.
+    assert accuracy.areas[1].high > 11_686 + 3_756
 
 
 def test_the_sample_is_stratified_shuffled_and_repeatable(tmp_path):
@@ -89,12 +83,16 @@ def test_intervals_cover_the_truth(scene, tmp_path):
 
 
 def test_a_stratum_without_samples_gets_no_interval(scene, tmp_path):
-    two = replace(scene.labels, features=scene.labels.features[:16])
-    result = assess_accuracy(scene.map_file, two, report=tmp_path / "report.html")
+    labels = other_labels(scene)
+    two = replace(labels, features=labels.features[:16])
+    result = assess_accuracy(
+        scene.map_file, two, "class", tmp_path / "report.html", design="random"
+    )
     assert np.isnan([result.accuracy.overall.margin, result.accuracy.areas[2].value]).all()
     assert not np.isnan(result.accuracy.users[0].margin)
     report = (tmp_path / "report.html").read_text()
     assert "no sample in &#x27;3&#x27;" in report and "nan" not in report
+    assert "at least 2 more labelled points" in report
 
 
 def test_polygons_get_no_interval(scene):
@@ -102,7 +100,11 @@ def test_polygons_get_no_interval(scene):
         scene.map_file, Layer([box(scene.grid, 0, 0, 70, 90, 1)], {"class": int})
     )
     assert result.accuracy.overall.value == pytest.approx(np.mean(scene.map == 1))
-    assert np.isnan(result.accuracy.overall.margin) and "polygons" in result.warnings[0]
+    assert np.isnan(result.accuracy.overall.margin) and result.basis == "census"
+    part = Layer([box(scene.grid, 0, 0, 30, 90, 1)], {"class": int})
+    result = assess_accuracy(scene.map_file, part, design="random")
+    assert np.isnan(result.accuracy.overall.margin) and "polygons" in result.warnings[-1]
+    assert np.isnan(result.accuracy.areas).all() and result.basis == "unknown"
 
 
 def test_names_match_the_map_and_stay_text(scene, tmp_path):
@@ -113,7 +115,7 @@ def test_names_match_the_map_and_stay_text(scene, tmp_path):
         "class",
         tmp_path / "map.tif",
     )
-    reference = points(scene.grid, scene.rows, scene.cols, np.char.upper(names))
+    reference = other_labels(scene, ["<B>", "=1+1", "EAU"])
     result = assess_accuracy(tmp_path / "map.tif", reference, report=tmp_path / "report.html")
     assert result.accuracy.overall.value == pytest.approx(1)
     assert "&lt;b&gt;" in (tmp_path / "report.html").read_text()
@@ -137,18 +139,20 @@ def test_numbers_match_named_classes_only_if_they_are_the_maps_values(scene, tmp
         return points(scene.grid, scene.rows, scene.cols, np.array(values)[scene.answers - 1])
 
     classify(scene.image, labels(["forest", "bare", "water"]), "class", tmp_path / "map.tif")
-    result = assess_accuracy(tmp_path / "map.tif", labels([2, 1, 3]))
+    result = assess_accuracy(tmp_path / "map.tif", other_labels(scene, [2, 1, 3]))
     assert result.accuracy.overall.value == pytest.approx(1) and "1 = bare" in result.warnings[0]
     with pytest.raises(UserError, match="1 = bare, 2 = forest, 3 = water"):
-        assess_accuracy(tmp_path / "map.tif", labels([1, 2, 3]))
+        assess_accuracy(tmp_path / "map.tif", other_labels(scene))
 
 
 def test_a_one_class_map_counts_every_other_class_as_other(scene, tmp_path):
     map_one_class(
         scene.image, scene.labels, tmp_path / "map.tif", class_field="class", class_value=3
     )
-    result = assess_accuracy(tmp_path / "map.tif", scene.labels)
-    assert result.accuracy.counts.tolist() == [[16, 0], [0, 8]]
+    result = assess_accuracy(tmp_path / "map.tif", other_labels(scene))
+    found = read(tmp_path / "map.tif")[draw(scene.classes, seed=1)]
+    hits = [found[:16].sum(), found[16:].sum()]
+    assert result.accuracy.counts.tolist() == [[16 - hits[0], 8 - hits[1]], hits]
 
 
 def test_points_that_share_a_pixel_all_count(scene):

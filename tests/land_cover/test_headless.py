@@ -7,6 +7,7 @@ import sys
 import time
 
 import numpy as np
+import pytest
 from rs_learning.rs_learning_plugin.geodata.vectors import read_layer
 from synthetic import read, save
 
@@ -19,9 +20,15 @@ def test_the_whole_loop(headless, data, tmp_path):
     headless.run("classify", **image, **labels, METHOD="svm", OUTPUT_MODEL=out / "model.rslm")
     headless.run("applyclassifier", **image, MODEL=out / "model.rslm", OUTPUT=out / "map.tif")
     headless.run("validationsample", INPUT=out / "map.tif", COUNT=40, OUTPUT=out / "check.gpkg")
-    result = headless.run(
-        "assessaccuracy", INPUT=out / "map.tif", REFERENCE=labels["LABELS"], OUTPUT=out / "r.html"
-    )
+    assessed = {"INPUT": out / "map.tif", "OUTPUT": out / "r.html"}
+    with pytest.raises(RuntimeError, match="holds training labels"):
+        headless.run("assessaccuracy", **assessed, REFERENCE=labels["LABELS"])
+    # The same model's map of other ground was not trained there.
+    place = (5e5, 30, 0, 5e6, 0, -30)
+    far = save(out / "far.tif", read(image["INPUT"]), place)
+    headless.run("applyclassifier", INPUT=far, MODEL=out / "model.rslm", OUTPUT=out / "map.tif")
+    truth = save(out / "truth.tif", read(folder / "labels.tif"), place)
+    result = headless.run("assessaccuracy", **assessed, REFERENCE_RASTER=truth)
     assert result["OVERALL_ACCURACY"] > 0.98 and result["SAMPLE_COUNT"] == 4410
     assert read_layer(out / "next.shp").values("rank") == list(range(1, 11))
     assert len(read_layer(out / "check.gpkg").features) == 40

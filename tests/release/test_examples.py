@@ -30,7 +30,7 @@ def test_classify_and_assess(headless, clean, tmp_path):
     reference = {"reference": site.reference, "reference_field": "class"}
     headless.run("classifyandassess", image=site.land, **labels, **reference, **outputs)
     assert (read(outputs["map"]) == read(clean.results("classify")["OUTPUT"])).all()
-    assert "Overall accuracy" in outputs["report"].read_text(encoding="utf-8")
+    assert "Agreement with these labels" in outputs["report"].read_text(encoding="utf-8")
 
 
 def test_detect_and_count(headless, clean, own_cache, tmp_path, monkeypatch):

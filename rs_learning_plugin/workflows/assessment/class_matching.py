@@ -1,67 +1,206 @@
-"""Which class of a map each class of a reference layer means."""
+"""Which class of a map each class of a reference means."""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
+from ...assessment.pairing import best_pairing, better_pairing
+from ...assessment.stratified import OFF_MAP, SKIPPED
 from ...errors import UserError
-from ...geodata.class_map import stored_classes
-from ...geodata.legend import ALL_OTHERS, Legend, MapClass
-from ...geodata.raster import Raster
+from ...geodata.legend import ALL_OTHERS, Legend, MapClass, class_key
+from ...geodata.strata import Strata
+from .map_classes import is_named, means_no_class
+from .reference import RASTER, Reference
 
-_PLAUSIBLE = 0.9
+_UNMATCHED = -2
+_FILLS = (0, 99, 255, 999, 9999, 65535)  # may mean "no class", or be a class
+_PLAUSIBLE = 0.9  # of the best pairing's agreement, for numbers read as the values of named classes
+_TELLING_COUNT = 5  # labels
+_TELLING_SHARE = 0.05  # of the map
+_LISTED = 12
+
+
+class Matching(NamedTuple):
+    classes: list[MapClass]  # the map's, then those that only the reference has
+    of_values: np.ndarray  # the class of each value of the map, or OFF_MAP if unclassified
+    of_reference: np.ndarray  # the class of each reference class, or SKIPPED if it is none
 
 
 def match_classes(
-    raster: Raster,
-    ids: list[int],
-    reference: Legend,
-    samples: tuple[np.ndarray, np.ndarray],
+    by_value: dict[int, MapClass],
+    strata: Strata,
+    reference: Reference,
+    class_pairs: str,
     warnings: list[str],
-) -> tuple[list[MapClass], np.ndarray]:
-    """All classes, those with `ids` first, and the position among them of each reference class.
-
-    `samples` holds each sample's position in `ids` and in `reference`.
-    """
-    stored = stored_classes(raster)
-    classes = [stored.get(value, MapClass(value, str(value), "", value)) for value in ids]
-    known = Legend((*classes, *(each for value, each in stored.items() if value not in ids)))
-    positions = known.positions(each.label for each in reference.classes)
-    others = [at for at, each in enumerate(known.classes) if each.label == ALL_OTHERS]
-    if (positions < 0).all():
-        positions = _by_map_value(known, reference, samples, warnings)
-    elif others:
-        positions[positions < 0] = others[0]
-    for index in np.flatnonzero((positions < 0) | (positions >= len(ids))).tolist():
-        each = reference[index] if positions[index] < 0 else known[positions[index]]
-        if each not in classes:
-            classes.append(each)
-            warnings.append(f"The reference class '{each.name}' does not occur in the map.")
-        positions[index] = classes.index(each)
-    return classes, positions
+) -> Matching:
+    """By `class_pairs`, else by name, else by number. Numbers that look mismatched are refused."""
+    matcher = _Matcher(by_value, strata, reference)
+    matcher.by_name()
+    matcher.by_statement(class_pairs)
+    by_map_value = matcher.by_number()
+    matcher.check_pairing(by_map_value)
+    matcher.skip_placeholders()
+    matcher.drop_fill_values()
+    if by_map_value:
+        warnings.append(f"The reference's numbers were read as the map's values: {matcher.listed}.")
+    return matcher.result(warnings)
 
 
-def _by_map_value(
-    known: Legend, reference: Legend, samples: tuple[np.ndarray, np.ndarray], warnings: list[str]
-) -> np.ndarray:
-    """Numbers may be the values that a map gave its named classes, or codes of the user's own.
+class _Matcher:
+    """Each step decides the `positions` among the map's classes of some more reference classes."""
 
-    They are taken as the map's only if no other pairing agrees much better.
-    """
-    from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
-
-    place = {each.id: at for at, each in enumerate(known.classes)}
-    positions = np.array([place.get(each.label, -1) for each in reference.classes])  # type: ignore[arg-type]
-    mapped, truth = samples
-    counts = np.zeros((len(known), len(reference)))
-    np.add.at(counts, samples, 1)
-    best = counts[linear_sum_assignment(counts, maximize=True)].sum()
-    pairing = ", ".join(f"{each.id} = {each.name}" for each in known.classes)
-    if np.sum(positions[truth] == mapped) < _PLAUSIBLE * best:
-        theirs = ", ".join(each.name for each in reference.classes[:12])
-        raise UserError(
-            f"The reference classes ({theirs}) are not the classes of the map ({pairing}). "
-            "Choose the field that holds the classes the map was trained with."
+    def __init__(self, by_value: dict[int, MapClass], strata: Strata, reference: Reference) -> None:
+        # Values with one name are one class, as where clusters were named.
+        first = {class_key(each.name): each for each in reversed(by_value.values())}
+        kept = tuple(each for each in by_value.values() if first[class_key(each.name)] is each)
+        self.ours, self.theirs = Legend(kept), reference.legend
+        self.place = {n: kept.index(first[class_key(each.name)]) for n, each in by_value.items()}
+        self.labelled = {class_key(each.label): self.place[n] for n, each in by_value.items()}
+        self.listed = ", ".join(
+            each.name if each.name == str(n) else f"{n} = {each.name}"
+            for n, each in by_value.items()
         )
-    warnings.append(f"The reference's numbers were read as the map's values: {pairing}.")
-    return positions
+        self.of_values = np.array([self.place.get(n, OFF_MAP) for n in strata.ids.tolist()])
+        self.shares, self.is_raster = strata.areas / strata.areas.sum(), reference.kind == RASTER
+
+        mapped = np.append(self.of_values, OFF_MAP)[reference.values]
+        used = (mapped >= 0) & (reference.classes >= 0)
+        self.table = np.zeros((len(self.ours), len(self.theirs)))
+        np.add.at(self.table, (mapped[used], reference.classes[used]), reference.counts[used])
+        self.positions = np.full(len(self.theirs), _UNMATCHED)
+        self.is_sure = np.zeros(len(self.theirs), bool)  # known by name, or stated
+        self.vouched: set[int] = set()  # the map's classes that were stated to be classes
+        numbers = [None if is_named(each) else each.label for each in self.theirs.classes]
+        self.is_negative = np.array([isinstance(each, int) and each < 0 for each in numbers])
+        self.is_fill = np.array([each in _FILLS for each in numbers])
+
+    @property
+    def is_open(self) -> np.ndarray:
+        return (self.positions == _UNMATCHED) & ~self.is_sure
+
+    def by_name(self) -> None:
+        for at, each in enumerate(self.theirs.classes):
+            position = self.ours.positions([each.name])[0] if is_named(each) else -1
+            if position >= 0 or means_no_class(each.name):
+                self.positions[at] = position if position >= 0 else SKIPPED
+                self.is_sure[at] = True
+
+    def by_statement(self, text: str) -> None:
+        """Reads "reference class=map class; …". Nothing after the sign means not labelled."""
+        for pair in filter(str.strip, text.split(";")):
+            left, sign, right = pair.partition("=")
+            target, position = class_key(right), int(self.ours.positions([right])[0])
+            if position < 0 and isinstance(target, int):
+                position = self.place.get(target, position)
+            is_known = position >= 0 or target in (None, class_key(left))
+            if not (sign and left.strip() and is_known):
+                raise UserError(
+                    f"Cannot read '{pair.strip()}' in CLASS_PAIRS. Write a reference class, '=' "
+                    f"and a class of the map ({self.listed}), with ';' between pairs: 1=2; 2=1"
+                )
+            self.vouched.add(position)
+            # The pairs may be those of a whole legend, of which this reference has only some.
+            if (at := self.theirs.positions([left])[0]) >= 0:
+                otherwise = SKIPPED if target is None else _UNMATCHED
+                self.positions[at] = position if position >= 0 else otherwise
+                self.is_sure[at] = True
+
+    def by_number(self) -> bool:
+        """Returns whether the numbers had to be read as the values of named classes."""
+        taken = set(self.positions.tolist())
+        for at in np.flatnonzero(self.is_open):
+            position = self.labelled.get(class_key(self.theirs[at].label), _UNMATCHED)
+            if not (position in taken and is_named(self.theirs[at])):
+                self.positions[at] = position
+        if not (self.positions >= 0).any():
+            for at in np.flatnonzero(self.is_open):
+                self.positions[at] = self.place.get(self.theirs[at].label, _UNMATCHED)  # type: ignore[arg-type]
+            return True
+        if ALL_OTHERS in (each.label for each in self.ours.classes):
+            # Against one class, -1 is a usual name for the rest, unless the rest has names.
+            rest = self.is_open & ~(self.is_negative & (self.is_open.sum() > 1))
+            self.positions[rest] = self.labelled[class_key(ALL_OTHERS)]
+        return False
+
+    def check_pairing(self, is_doubtful: bool) -> None:
+        """Refuse if the reference's numbers agree far better with other classes of the map."""
+        ours, theirs, positions = self.ours, self.theirs, self.positions
+        checked = ~self.is_sure & ~(self.is_open & (self.is_negative | self.is_fill))
+        table = self.table.copy()
+        table[positions[self.is_sure & (positions >= 0)]] = 0
+        columns = np.where(positions >= 0, positions, len(ours) + np.arange(len(theirs)))
+        merged = np.zeros((len(ours), len(ours) + len(theirs)))
+        np.add.at(merged.T, columns[checked], table.T[checked])
+        if is_doubtful:
+            is_poor = np.trace(merged) < _PLAUSIBLE * merged[best_pairing(merged)].sum()
+            if not checked.any() or ((positions >= 0).any() and not is_poor):
+                return
+        elif (checked.sum() == 1 and positions[checked][0] >= 0) or not better_pairing(merged):
+            return
+        if checked.sum() < table.any(axis=1).sum():  # a 0 may be the class that is left over
+            checked |= self.is_open & self.is_fill
+        table *= checked
+        pairs = "; ".join(
+            f"{theirs[column].label}={ours[row].name}"
+            for column, row in zip(*best_pairing(table.T, favoured=False))
+            if table[row, column]
+        )
+        names = ", ".join(each.name for each in theirs.classes[:_LISTED])
+        raise UserError(
+            f"The reference classes ({names}) are not the classes of the map ({self.listed}), or "
+            "are numbered differently. Choose the right class field, or say in CLASS_PAIRS which "
+            f"class of the map each reference class is. These pairs agree best: {pairs or 'none'}"
+        )
+
+    def skip_placeholders(self) -> None:
+        """Negative numbers, and a raster's 0 or 255, mean no label, unless they act as a class."""
+        for at in np.flatnonzero(self.is_open & (self.is_negative | self.is_fill)):
+            column, name = self.table[:, at], self.theirs[at].name
+            row = int(column.argmax())
+            # Unlabelled ground may fill most of a raster, and so of any class.
+            total = max(column.sum(), self.table[row].sum() * self.is_raster)
+            is_like_a_class = row not in self.positions and 2 * column[row] > total
+            if is_like_a_class or (self.is_fill[at] and not self.is_raster):
+                raise UserError(
+                    f"The reference has the value {name}, which is no class of the map "
+                    f"({self.listed}). Say what it means in CLASS_PAIRS: '{name}=' if it is not "
+                    f"labelled, '{name}={name}' if it is a class that the map lacks, or else a "
+                    "class of the map after the '='. If the map hides this class as nodata, untick "
+                    "that in the layer's Properties > Transparency."
+                )
+            self.positions[at] = SKIPPED
+
+    def drop_fill_values(self) -> None:
+        """Nameless values of the map that the reference never has may be undeclared nodata."""
+        for at, each in enumerate(self.ours.classes):
+            if is_named(each) or each.colour or at in self.vouched or at in self.positions:
+                continue
+            count = self.table[at, self.positions != SKIPPED].sum()
+            share = self.shares[self.of_values == at].sum()
+            if each.id < 0:
+                self.of_values[self.of_values == at] = OFF_MAP
+            elif each.id in _FILLS and count >= (1 if share > _TELLING_SHARE else _TELLING_COUNT):
+                raise UserError(
+                    f"The value {each.id} covers {share:.0%} of the map, and no reference label "
+                    "has it. If it marks unclassified ground, make it nodata in the layer's "
+                    "Properties > Transparency. If it is a class, write "
+                    f"'{each.id}={each.id}' in CLASS_PAIRS."
+                )
+
+    def result(self, warnings: list[str]) -> Matching:
+        present = np.unique(self.of_values[self.of_values >= 0])
+        classes = [self.ours[at] for at in present]
+        of_reference = np.full(len(self.theirs), SKIPPED)
+        for at, position in enumerate(self.positions):
+            each = self.theirs[at] if position < 0 else self.ours[position]
+            if position == SKIPPED:
+                warnings.append(f"In the reference, '{each.name}' was read as not labelled.")
+                continue
+            if each not in classes:
+                classes.append(each)
+                warnings.append(f"The reference class '{each.name}' does not occur in the map.")
+            of_reference[at] = classes.index(each)
+        of_values = np.where(self.of_values >= 0, np.searchsorted(present, self.of_values), OFF_MAP)
+        return Matching(classes, of_values, of_reference)

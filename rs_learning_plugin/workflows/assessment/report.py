@@ -12,7 +12,8 @@ body { font: 15px/1.45 sans-serif; color: #222; background: #fff; margin: 2em; }
 p { max-width: 50em; }
 table { border-collapse: collapse; margin: 1em 0; }
 th, td { padding: .3em .7em; text-align: right; border-bottom: 1px solid #ddd; }
-td { white-space: nowrap; }
+td { white-space: nowrap; vertical-align: top; }
+small { color: #555; }
 th { background: #f2f4f5; vertical-align: bottom; }
 th:first-child, td:first-child { text-align: left; }
 .warning { background: #fff4d6; border-left: 4px solid #e0a000; padding: .5em .8em; }

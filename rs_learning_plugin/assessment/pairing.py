@@ -1,0 +1,44 @@
+"""Telling a confusion matrix of mismatched class numbers from that of a poor map."""
+
+from __future__ import annotations
+
+import numpy as np
+
+# For a few classes to count as swapped, their other pairing agrees this many times as often,
+# and for the whole matrix. Chosen with the maps of benchmarks/intervals.py.
+_SWAP_RATIO = 3
+_WHOLE_RATIO = 2
+_STANDARD_ERRORS = 2.5
+
+
+def best_pairing(counts: np.ndarray, favoured: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns that agree most, one to one. If `favoured`, the diagonal wins ties."""
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
+    return linear_sum_assignment(counts + 0.5 * favoured * np.eye(*counts.shape), maximize=True)
+
+
+def better_pairing(counts: np.ndarray) -> bool:
+    """Whether classes were swapped or renumbered. Rows are the map; columns are the same classes
+    in the reference, and then those that the map lacks."""
+    if (counts.diagonal() >= counts.max(axis=1)).all():
+        return False
+    rows, partners = best_pairing(counts)
+    kept, gained = counts.diagonal(), counts[rows, partners]
+    if _is_far_more(gained.sum(), kept.sum(), _WHOLE_RATIO):
+        return True
+    for start in rows[rows != partners]:
+        chain = [start]
+        while partners[chain[-1]] not in (*chain, *range(len(rows), counts.shape[1])):
+            chain.append(partners[chain[-1]])
+        # A class that the map confuses with one it lacks is still a class of the reference.
+        is_closed = partners[chain[-1]] == start or not counts[:, start].any()
+        gain = gained[chain].sum()
+        is_most = 2 * gain > min(counts[chain].sum(), counts[:, partners[chain]].sum())
+        if is_closed and is_most and _is_far_more(gain, kept[chain].sum(), _SWAP_RATIO):
+            return True
+    return False
+
+
+def _is_far_more(count: float, other: float, ratio: float) -> bool:
+    return count > ratio * other and count - other > _STANDARD_ERRORS * (count + other) ** 0.5
