@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any, Callable, NamedTuple
 
 from qgis.core import (
@@ -25,7 +24,7 @@ from ..rs_learning_plugin.errors import UserError
 from ..rs_learning_plugin.geodata.datasets import RasterFile
 from ..rs_learning_plugin.geodata.legend import ClassStyle
 from ..rs_learning_plugin.geodata.outputs import Place
-from ..rs_learning_plugin.geodata.vectors import Layer, no_geometry, only_layer_name
+from ..rs_learning_plugin.geodata.vectors import Layer, joined, layers_meant_by, no_geometry
 from .raster_containers import subdatasets
 
 
@@ -100,34 +99,46 @@ class Inputs:
         return [RasterInput(to_file(layer), layer.crs(), qgis_layers.raster_styles(layer))]
 
     def _vector(self, name: str) -> VectorInput:
-        value, ids = self._parameters[name], None
-        is_subset = isinstance(value, QgsProcessingFeatureSourceDefinition)
-        values = {name: value.source if is_subset else value}
-        layer = self._algorithm.parameterAsVectorLayer(values, name, self._context)
+        value = self._parameters[name]
+        if isinstance(value, QgsProcessingFeatureSourceDefinition):
+            value = value.source
+        layer = self._algorithm.parameterAsVectorLayer({name: value}, name, self._context)
         if layer is None or not layer.isValid():
             raise UserError(self._algorithm.invalidSourceError(self._parameters, name))
-        place = qgis_layers.place_of(layer)
+        place, folders = qgis_layers.place_of(layer), []
         is_whole_file = layer.providerType() == "ogr" and "|layer" not in layer.source()
         if is_whole_file and self._is_opened_by_path(layer):
             # QGIS has opened the file's first layer, and says nothing of any others.
-            place = place._replace(table=only_layer_name(layer.source().partition("|")[0]))
+            table, *others = layers_meant_by(layer.source().partition("|")[0])
+            place = place._replace(table=table)
+            folders = [QgsVectorLayer(f"{layer.source()}|layername={each}") for each in others]
         elif is_whole_file and place.is_geopackage:
             place = place._replace(table=qgis_layers.table_names(place.path)[0])
         if layer.geometryType() == Qgis.GeometryType.Null:
             raise no_geometry(f"'{layer.name()}'")
         self.places.append(place)
-        if is_subset:
-            source = self._algorithm.parameterAsSource(self._parameters, name, self._context)
-            # A polygon that crosses itself still covers pixels.
-            source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)
-            ids = [each.id() for each in source.getFeatures(QgsFeatureRequest().setNoAttributes())]
-        read = partial(
-            qgis_layers.to_layer,
-            QgsVectorLayerFeatureSource(layer),
-            transform_context=self._context.transformContext(),
-            ids=ids,
-        )
+        ids = self._chosen_ids(name)
+        if folders and ids is not None:
+            raise UserError(f"To filter {place.path}, add |layername= and one of its folders.")
+        sources = [QgsVectorLayerFeatureSource(each) for each in (layer, *folders)]
+        transforms = self._context.transformContext()
+
+        def read(crs: QgsCoordinateReferenceSystem) -> Layer:
+            return joined([qgis_layers.to_layer(each, crs, transforms, ids) for each in sources])
+
         return VectorInput(layer.name(), layer.crs(), read, self._styles(layer))
+
+    def _chosen_ids(self, name: str) -> list[int] | None:
+        """Those of the selected or filtered features; None for all."""
+        value = self._parameters[name]
+        if not isinstance(value, QgsProcessingFeatureSourceDefinition) or not (
+            value.selectedFeaturesOnly or value.filterExpression or value.featureLimit >= 0
+        ):
+            return None
+        source = self._algorithm.parameterAsSource(self._parameters, name, self._context)
+        # A polygon that crosses itself still covers pixels.
+        source.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)
+        return [each.id() for each in source.getFeatures(QgsFeatureRequest())]
 
     def _styles(self, layer: QgsVectorLayer) -> dict[str, dict[Any, ClassStyle]]:
         if self._is_opened_by_path(layer) and layer.providerType() != "memory":

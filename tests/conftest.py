@@ -1,9 +1,11 @@
 """Tests import the checkout as `rs_learning`, the name it has once installed in QGIS."""
 
+import errno
 import gc
 import importlib.util
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -75,3 +77,24 @@ def headless(tmp_path_factory):
     from scripts.headless import Headless
 
     return Headless(tmp_path_factory.mktemp("profile"))
+
+
+@pytest.fixture
+def file_locks(monkeypatch):
+    """As on Windows, a file that this process has open cannot be moved, replaced or deleted."""
+    handles = Path("/proc/self/fd")
+    if not handles.is_dir():
+        pytest.skip("needs Linux's list of open files")
+
+    def guarded(function):
+        def call(*paths, **options):
+            for handle in handles.iterdir():
+                with suppress(FileNotFoundError):
+                    if handle.readlink() in [Path(each).resolve() for each in paths]:
+                        raise PermissionError(errno.EACCES, "The file is in use")
+            return function(*paths, **options)
+
+        return call
+
+    for name in ("rename", "replace", "unlink"):
+        monkeypatch.setattr(os, name, guarded(getattr(os, name)))

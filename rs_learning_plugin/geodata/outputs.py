@@ -202,7 +202,11 @@ def staged(path: PathLike) -> Iterator[Path]:
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = _new_hidden_folder(target.parent) / target.name
         try:
-            yield draft
+            try:
+                yield draft
+            except UserError:
+                check_room(draft)  # GDAL calls a full disk a "write error"
+                raise
             check_room(draft)
             if held := held_open(target):
                 _move(draft, spare := unused(target))

@@ -74,7 +74,7 @@ class Shapes:
         points = self.bounds[parts, :2]
         for index in np.flatnonzero(self.dimensions[parts] > 0):
             points[index] = self.inner_point(parts[index])
-        rows, cols = np.floor(np.clip(points, -1, 2**31)).astype(int).T
+        rows, cols = np.floor(np.clip(points, -1, 2**31)).astype(np.int64).T
         return rows, cols
 
     def covers_a_pixel(self, part: int) -> bool:
@@ -88,7 +88,8 @@ class Shapes:
         small = np.flatnonzero((self.dimensions == 0) | ((bottom - top) * (right - left) < 4))
         marked = np.array(self.inner_pixels(small))
         marked = marked[:, self.grid.window.contains(*marked)]
-        covered = np.isin(rows * width + cols, marked[0] * width + marked[1])
+        # With NumPy 1 on Windows, `rows` may have 32 bits, which pixel numbers exceed.
+        covered = np.isin(rows.astype(np.int64) * width + cols, marked[0] * width + marked[1])
         for window, members in group_pixels(rows, cols, _BLOCK):
             parts = self.touching(window)
             parts = parts[self.dimensions[parts] > 0]

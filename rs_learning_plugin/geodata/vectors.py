@@ -128,32 +128,45 @@ def read_layer(path: PathLike, name: str | None = None) -> Layer:
     path, table = Place.of(path)
     with gdal_errors(f"Cannot read the vector file {path}"):
         dataset = _open(path)
-        layer = _choose_layer(dataset, path, name or table)
-        kinds = {ogr.OFTInteger: int, ogr.OFTInteger64: int, ogr.OFTReal: float}
-        fields = {each.GetName(): kinds.get(each.GetType(), str) for each in layer.schema}
-        features = []
-        for feature in layer:
-            geometry = feature.GetGeometryRef()
-            wkb = None if geometry is None else bytes(geometry.ExportToIsoWkb())
-            features.append(Feature(wkb, feature.items(), feature.GetFID()))
-        reference = layer.GetSpatialRef()
-        # A GeoPackage spells "no CRS" as a CRS with such a name.
-        known = reference is not None and not reference.GetName().startswith("Undefined")
-        crs = reference.ExportToWkt() if known else ""
-        return Layer(features, fields, crs, path=path, table=layer.GetName())
+        layers = _choose_layers(dataset, path, name or table)
+        return replace(joined([_read(each) for each in layers]), path=path)
 
 
-def only_layer_name(path: str) -> str:
-    """The layer that a path alone stands for. Refuses a file where that is not clear."""
+def _read(layer: ogr.Layer) -> Layer:
+    kinds = {ogr.OFTInteger: int, ogr.OFTInteger64: int, ogr.OFTReal: float}
+    fields = {each.GetName(): kinds.get(each.GetType(), str) for each in layer.schema}
+    features = []
+    for feature in layer:
+        geometry = feature.GetGeometryRef()
+        wkb = None if geometry is None else bytes(geometry.ExportToIsoWkb())
+        features.append(Feature(wkb, feature.items(), feature.GetFID()))
+    reference = layer.GetSpatialRef()
+    # A GeoPackage spells "no CRS" as a CRS with such a name.
+    known = reference is not None and not reference.GetName().startswith("Undefined")
+    return Layer(features, fields, reference.ExportToWkt() if known else "", table=layer.GetName())
+
+
+def joined(layers: Sequence[Layer]) -> Layer:
+    """The features of layers in one CRS. A field whose type differs among them becomes text."""
+    fields: dict[str, type] = {}
+    for name, kind in (item for layer in layers for item in layer.fields.items()):
+        fields[name] = kind if fields.get(name, kind) is kind else str
+    features = [feature for layer in layers for feature in layer.features]
+    return replace(layers[0], features=features, fields=fields)
+
+
+def layers_meant_by(path: str) -> list[str]:
+    """The layers that a path alone stands for. Refuses a file where that is not clear."""
     with gdal_errors(f"Cannot read the vector file {path}"):
         dataset = _open(path)
-        return _choose_layer(dataset, path, "").GetName()
+        return [layer.GetName() for layer in _choose_layers(dataset, path, "")]
 
 
 def no_geometry(name: str) -> UserError:
     return UserError(
         f"{name} is a table with no geometry. If it has columns of coordinates, run 'Create points "
-        "layer from table' on it in QGIS, with their CRS, and give the result instead."
+        "layer from table' on it in QGIS, with their CRS, and give the result instead. The table's "
+        "first line must name the columns."
     )
 
 
@@ -168,23 +181,25 @@ def _open(path: str) -> gdal.Dataset:
     return dataset
 
 
-def _choose_layer(dataset: gdal.Dataset, path: str, name: str) -> ogr.Layer:
+def _choose_layers(dataset: gdal.Dataset, path: str, name: str) -> list[ogr.Layer]:
     layers = [dataset.GetLayer(index) for index in range(dataset.GetLayerCount())]
     layers = [layer for layer in layers if layer.GetGeomType() != ogr.wkbNone]
     if not layers:
         raise no_geometry(path)
     names = [layer.GetName() for layer in layers]
     if name in names:
-        return layers[names.index(name)]
+        return [layers[names.index(name)]]
     if name:
         raise UserError(f"{path} has no layer '{name}' with geometry. It has: {', '.join(names)}.")
-    # A GPX file has five layers, whatever it holds. Others may be for training and for testing.
+    if dataset.GetDriver().ShortName in ("KML", "LIBKML"):
+        return layers  # folders of one document
+    # A GPX file has five layers, whatever it holds.
     if any(layer.GetFeatureCount() for layer in layers[1:]):
         raise UserError(
-            f"{path} holds several layers or folders: {', '.join(names)}. Add |layername=NAME to "
+            f"{path} holds several layers: {', '.join(names)}. Add |layername=NAME to "
             "the path to use one. To use all, join them with 'Merge vector layers' in QGIS."
         )
-    return layers[0]
+    return layers[:1]
 
 
 def check_format_keeps_crs(path: PathLike, crs: str) -> None:

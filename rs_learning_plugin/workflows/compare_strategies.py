@@ -38,6 +38,7 @@ class Comparison:
     split: str
     test_pixels: int
     warnings: list[str]
+    reference: Layer | None = None
 
     def labels_to_reach(self, strategy: str, accuracy: float) -> int | None:
         reached = np.flatnonzero(self.accuracies[strategy].mean(axis=0) >= accuracy - 1e-9)
@@ -61,7 +62,7 @@ class Comparison:
             for count, runs in zip(self.labels, curves.T)
         ]
         fields = {"strategy": str, "labels": int, **dict.fromkeys(summaries, float)}
-        return Layer(features, fields, geometry="none")
+        return Layer(features, fields, geometry="none").made_from(self.reference)
 
 
 def compare_strategies(
@@ -93,7 +94,8 @@ def compare_strategies(
         strategy_named(name)
     marked = label_pixels(layer, class_field, raster.grid, None, seed, progress, as_sample=True)
     sample = ImageSample(raster, features, seed=seed, progress=progress.part(0, 0.05))
-    distinct = np.unique(marked.rows * raster.grid.width + marked.cols, return_index=True)[1]
+    numbers = marked.rows.astype(np.int64) * raster.grid.width + marked.cols
+    distinct = np.unique(numbers, return_index=True)[1]
     drawn = np.random.default_rng(seed).permutation(distinct)[:_REFERENCE_PIXELS]
     known, on_data = sample.with_pool(
         marked.rows[drawn], marked.cols[drawn], progress.part(0.05, 0.1)
@@ -128,7 +130,8 @@ def compare_strategies(
     aligned = np.array([np.interp(labels, *each) for each in curves])
     by_name = dict(zip(names, aligned.reshape(len(names), repeats, -1)))
     tested = int(np.mean([np.sum(~half) for half in halves]))
-    result = Comparison(labels.astype(int), by_name, split, tested, list(filter(None, warnings)))
+    warnings = list(filter(None, warnings))
+    result = Comparison(labels.astype(int), by_name, split, tested, warnings, layer)
     for text in result.warnings:
         progress.warn(text)
     if report:

@@ -11,6 +11,7 @@ from qgis.core import (
     QgsMarkerSymbol,
     QgsProcessingContext,
     QgsProcessingException,
+    QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
     QgsRasterLayer,
     QgsRendererCategory,
@@ -49,14 +50,33 @@ def refused(site, names_on_map):
     return refused
 
 
-@pytest.mark.parametrize("name", ["field.kml", "field.gpkg"])
-def test_a_second_folder_or_table_is_never_dropped(site, refused, names_on_map, name):
-    for table in ("day1", "day2"):
-        write_layer(f"days.gpkg|layername={table}", site.labels)
+@pytest.fixture
+def days(site):
+    """Class 1 in one table, and classes 2 and 3 in another."""
+    for table, part in (("day1", slice(8)), ("day2", slice(8, None))):
+        layer = replace(site.labels, features=site.labels.features[part])
+        write_layer(f"days.gpkg|layername={table}", layer)
+
+
+def test_a_second_table_is_not_dropped(days, refused, names_on_map):
+    refused("days.gpkg", r"day1, day2\. Add \|layername=NAME.*Merge vector layers")
+    assert names_on_map("days.gpkg|layername=day2") == ["2", "3"]
+
+
+@pytest.mark.parametrize("name", ["field.kml", "field.kmz"])
+def test_every_folder_of_a_kml_is_read(days, names_on_map, name):
     with gdal_errors("copy"):
         gdal.VectorTranslate(name, "days.gpkg").Close()
-    refused(name, r"day1, day2\. Add \|layername=NAME.*Merge vector layers")
-    assert names_on_map(f"{name}|layername=day2") == ["1", "2", "3"]
+    assert names_on_map(name) == ["1", "2", "3"]
+    assert names_on_map(f"{name}|layername=day2") == ["2", "3"]
+    assert sorted(read_layer(name).values("class")) == sorted("123" * 8)
+
+
+def test_a_filter_and_a_limit_on_a_source_apply(site, names_on_map):
+    filtered = QgsProcessingFeatureSourceDefinition("labels.gpkg", filterExpression="class > 1")
+    assert names_on_map(filtered) == ["2", "3"]
+    limited = QgsProcessingFeatureSourceDefinition("labels.gpkg", featureLimit=16)
+    assert names_on_map(limited) == ["1", "2"]
 
 
 def test_a_gpx_file_of_waypoints_is_one_layer(site, names_on_map):

@@ -4,7 +4,6 @@ import errno
 import os
 import stat
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -21,27 +20,6 @@ from rs_learning.rs_learning_plugin.dock.label_files import default_path
 from rs_learning.rs_learning_plugin.errors import UserError
 from rs_learning.rs_learning_plugin.geodata.vectors import write_layer
 from synthetic import read
-
-
-@pytest.fixture
-def file_locks(monkeypatch):
-    """A file that this process has open can be neither moved, replaced nor deleted."""
-    handles = Path("/proc/self/fd")
-    if not handles.is_dir():
-        pytest.skip("needs Linux's list of open files")
-
-    def guarded(function):
-        def call(*paths, **options):
-            for handle in handles.iterdir():
-                with suppress(FileNotFoundError):
-                    if handle.readlink() in [Path(each).resolve() for each in paths]:
-                        raise PermissionError(errno.EACCES, "The file is in use")
-            return function(*paths, **options)
-
-        return call
-
-    for name in ("rename", "replace", "unlink"):
-        monkeypatch.setattr(os, name, guarded(getattr(os, name)))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import unicodedata
 
 import pytest
+from rs_learning.rs_learning_plugin.errors import UserError
 from rs_learning.rs_learning_plugin.progress import Progress
 from rs_learning.rs_learning_plugin.workflows.objects.image_table import read_image_table
 
@@ -21,3 +22,17 @@ def test_an_empty_answer_means_no_unless_other_rows_say_no(tmp_path, second, obj
     warnings = []
     rows = read_image_table(tmp_path / "t.csv", Progress(warn=warnings.append))
     assert [row.objects for row in rows] == objects and len(warnings) == 3 - len(objects)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("image,class,seen\na.tif,car,yes\na.tif,bus,no\n", "name it 'present'"),
+        ("image;class;count\na.tif;car;2.000\n", "Row 2 .* Use digits only"),
+    ],
+)
+def test_a_table_that_can_be_read_in_two_ways_is_refused(tmp_path, text, message):
+    (tmp_path / "a.tif").touch()
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(UserError, match=message):
+        read_image_table(tmp_path / "t.csv")

@@ -21,6 +21,7 @@ _ANSWERS: dict[ClassKey | None, bool] = {
 _NOTHING = (None, "none", "nothing", "background", "negative", "no", "false", "absent")
 _COUNT_LIKE = {"counts", "number", "num", "n", "total", "objects"}
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\n"])"?[,; \t]*\n', re.IGNORECASE)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
 _EXPONENT_FORM = re.compile(r"\d(\.\d+)?e\+\d\d")
 
 
@@ -59,6 +60,13 @@ def read_image_table(path: PathLike, progress: Progress = SILENT) -> list[ImageL
     if others := sorted(columns - {"image", "class", "count", "present", ""}):
         if "count" not in columns and (near := set(others) & _COUNT_LIKE):
             raise UserError(f"If '{min(near)}' in {Path(path).name} is a count, name it 'count'.")
+        for name in others if not columns & {"count", "present"} else ():
+            answers = {_ANSWERS.get(_cell_key(row[name])) for row in rows.values() if row[name]}
+            if answers == {True, False}:
+                raise UserError(
+                    f"If '{name}' in {Path(path).name} says whether the class is in the image, "
+                    "name it 'present'. If not, remove it."
+                )
         progress.warn(f"These columns of {Path(path).name} are not read: {', '.join(others)}.")
     # A class column of yes and no is about one class that has no name.
     answers_only = not columns & {"count", "present"} and all(
@@ -148,4 +156,9 @@ def _read_rows(path: Path) -> dict[int, dict[str, str]]:
             raise UserError(f"Row {number} of {path.name} has more cells than there are columns.")
         if any(cell.strip() for cell in row):
             found[number] = dict.fromkeys(names, "") | dict(zip(names, map(str.strip, row)))
+            # Where semicolons part the cells, a point may part thousands.
+            if delimiter == ";" and _THOUSANDS.fullmatch(count := found[number].get("count", "")):
+                raise UserError(
+                    f"Row {number} of {path.name} has the count '{count}'. Use digits only."
+                )
     return found
