@@ -21,6 +21,8 @@ _CENTRE_SIGMA = 0.18  # in object lengths, as are the next two
 _CORE, _BODY = 0.22, 0.62
 _VIEW_SHARE = 0.25
 _OPEN_BAG_WEIGHT = 0.15  # as negatives, of cells in a bag that may hold more objects
+# Of generated negatives. More costs recall on KIT cars, and less lets false alarms back in.
+_CLUTTER_SHARE = 0.15
 _PEAK_FLOOR = 0.025
 _PEAK_SPACING = 0.3
 
@@ -52,7 +54,8 @@ class Finder:
     """`logits` holds each cell's score from the head that never saw its tile.
 
     Such scores do not flatter the labelled objects or punish the unlabelled ones, so they can
-    choose more examples and set the threshold.
+    choose more examples and set the threshold. `clutter` holds the raw features of cells of
+    generated ground, as further negatives.
     """
 
     def __init__(
@@ -61,6 +64,7 @@ class Finder:
         examples: np.ndarray,
         random: np.random.Generator,
         views: Views | None = None,
+        clutter: np.ndarray | None = None,
     ) -> None:
         self.ground = ground
         self._random = random
@@ -73,6 +77,7 @@ class Finder:
         self._heads = [self._untrained() for _ in range(_FOLDS)]
         self.logits = np.full(len(ground.cells), -10, np.float32)
         self.views = views
+        self._clutter = None if clutter is None else ground.project(clutter)
 
     @property
     def head(self) -> Head:
@@ -102,6 +107,12 @@ class Finder:
             distances = np.concatenate([distances, self.views.distances])
             owners = ground.cells.index(self.views.objects)[self.views.owners]
             folds = np.concatenate([folds, self._folds[owners]])
+        if self._clutter is not None:
+            hardness = expit(self._heads[0](self._clutter))
+            extra = _CLUTTER_SHARE * (0.2 / len(hardness) + 0.8 * _spread(hardness))
+            features, shares = np.vstack([features, self._clutter]), np.append(shares, extra)
+            distances = np.append(distances, np.full(len(extra), np.inf))
+            folds = np.append(folds, np.full(len(extra), -1))
         targets = centre_targets(distances, ground.length)
         seeds = self._random.integers(2**32, size=_FOLDS)
 

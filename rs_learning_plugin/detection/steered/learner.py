@@ -17,6 +17,7 @@ from ..selection import choose_examples, shuffled
 from ..shape import Surroundings
 from .finder import HarmonicGround, SteeredFinder
 from .locator import SteeredLocator
+from .scene import clutter_features
 
 _STEPS = (120, 200, 200, 400)
 # Log-odds that a peak gains in detection, where it is found between cells and is less blurred.
@@ -52,8 +53,9 @@ def find_objects(
         found, doubtful = discover(plain, rng, progress.part(0.36, 0.39))
         objects = centred(ground, found, progress.part(0.39, 0.41))
         doubtful = np.vstack([doubtful, found])
-    views = look_around(ground, objects, progress.part(0.41, 0.55))
-    finder, training = SteeredFinder(ground, objects, rng, views), progress.part(0.55, 1)
+    views = look_around(ground, objects, progress.part(0.41, 0.52))
+    clutter = clutter_features(length, rng, progress.part(0.52, 0.55))
+    finder, training = SteeredFinder(ground, objects, rng, views, clutter), progress.part(0.55, 1)
     for done, steps in enumerate(_STEPS):
         if done:
             objects, doubtful = choose_examples(ground, finder.peaks())

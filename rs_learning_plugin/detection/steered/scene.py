@@ -7,9 +7,25 @@ from typing import Callable
 import numpy as np
 
 from ...features.dense import cell_means
+from ...progress import Progress
+from ...threads import map_in_order
+from ..clutter import clutter_image
 from ..scene import COVERED, TILE, Scene, TileFeatures
 from ..views import VIEW_CELLS, view_of
 from .harmonics import CELL_PIXELS, MARGIN, Harmonics
+
+_CLUTTER_IMAGES, _CLUTTER_CELLS = 40, 30
+
+
+def clutter_features(length: float, rng: np.random.Generator, progress: Progress) -> np.ndarray:
+    """The features of cells of generated ground, for objects `length` cells long."""
+
+    def describe(seed: int) -> np.ndarray:
+        side, own = _CLUTTER_CELLS * CELL_PIXELS, np.random.default_rng(seed)
+        return Harmonics(clutter_image(side, length * CELL_PIXELS, own), length).at_cells()
+
+    seeds = rng.integers(2**32, size=_CLUTTER_IMAGES).tolist()
+    return np.vstack(list(map_in_order(describe, seeds, progress)))
 
 
 class HarmonicScene:
