@@ -34,7 +34,8 @@ def accuracy(data: DetectionSet, model: DetectorModel) -> DetectionAccuracy:
     parts = []
     for image in data.test:
         found = detect_objects(data.path(image), model, min_score=LEAST_SCORE, box_shape="upright")
-        parts.append(assess_detections(found.boxes, data.reference(image)).overall)
+        result = assess_detections(found.boxes, data.reference(image), area=data.area(image))
+        parts.append(result.overall)
     return DetectionAccuracy(
         np.concatenate([each.scores for each in parts]),
         np.concatenate([each.is_hit for each in parts]),

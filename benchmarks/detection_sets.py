@@ -85,6 +85,11 @@ class DetectionSet:
     def reference(self, image: str) -> Layer:
         return Layer([rectangle(*box, {}) for box in self.boxes[image]])
 
+    def area(self, image: str) -> Layer:
+        """Where the reference is complete: the whole image, and the boxes that its edge cuts."""
+        height, width = Raster(self.path(image)).grid.window.shape
+        return Layer([rectangle(-width, -height, 2 * width, 2 * height, {})])
+
     def _tiles(self) -> Layer:
         side = round(_TILE_LENGTHS * self.object_size)
         tiles = []

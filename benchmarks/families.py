@@ -118,7 +118,9 @@ def precisions(data: DetectionSet, model: DetectorModel) -> list[float]:
         found = [detect_objects(data.path(image), variant, **options) for image in data.test]
         for least in (0.5, 0.25):
             scored = [
-                assess_detections(each.boxes, data.reference(image), min_iou=least).overall
+                assess_detections(
+                    each.boxes, data.reference(image), area=data.area(image), min_iou=least
+                ).overall
                 for each, image in zip(found, data.test)
             ]
             pooled = DetectionAccuracy(

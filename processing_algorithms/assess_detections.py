@@ -54,7 +54,7 @@ class AssessDetections(DetectionAlgorithm):
     def execute(self, call: Call) -> dict[str, Any]:
         from ..rs_learning_plugin.workflows.assess_detections import assess_detections
 
-        crs = self.parameterAsSource(call.parameters, "INPUT", call.context).sourceCrs()
+        crs = call.crs("INPUT")
         report = call.output_file("OUTPUT")
         result = assess_detections(
             call.layer("INPUT", crs),

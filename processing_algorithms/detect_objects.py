@@ -12,6 +12,7 @@ from qgis.core import (
 from ..rs_learning_plugin.bridge.detection_styles import style_boxes, style_heatmap
 from .base import POLYGONS, tr
 from .detection import DetectionAlgorithm
+from .suitability import ALLOW_UNSUITABLE, add_allow_unsuitable
 
 if TYPE_CHECKING:
     from .call import Call
@@ -36,9 +37,10 @@ class DetectObjects(DetectionAlgorithm):
         help = "Oriented boxes follow each object's axis; upright ones follow the image's."
         self.add_choice("BOX_SHAPE", "Box shape", ("oriented", "upright"), help, advanced=False)
         self.add_search_area()
-        help = "In map units. Needed only if an image has no CRS and the pixel sizes differ."
+        help = "In map units. Needed where an image has no CRS, unless their pixels are alike."
         self.add_decimal("OBJECT_SIZE", "Typical object length", help, advanced=True)
         self.add_backbone_options()
+        add_allow_unsuitable(self)
         self.add_scheduler()
         self.add_sink("OUTPUT", "Objects", POLYGONS)
         self.add(
@@ -62,6 +64,7 @@ class DetectObjects(DetectionAlgorithm):
             min_score=call.number("MIN_SCORE"),
             box_shape=call.choice("BOX_SHAPE"),
             output_heatmap=heatmap,
+            allow_unsuitable=call.flag(ALLOW_UNSUITABLE),
             scheduler=call.scheduler(),
             **self.search_area(call),
             **self.backbone_options(call),

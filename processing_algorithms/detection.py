@@ -8,8 +8,9 @@ from qgis.core import (
     QgsProcessingParameterExtent,
 )
 
-from .base import DETECTION, POLYGONS, Algorithm, tr
+from .base import DETECTION, Algorithm, tr
 from .features import add_colour_bands, colour_bands
+from .region import add_region, region_options
 
 if TYPE_CHECKING:
     from .call import Call
@@ -19,12 +20,12 @@ class DetectionAlgorithm(Algorithm):
     GROUP = DETECTION
 
     def add_search_area(self) -> None:
-        """EXTENT and AREA; `search_area` reads them."""
+        """EXTENT, AREA and MASK; `search_area` reads them."""
         self.add(QgsProcessingParameterExtent("EXTENT", tr("Only in this extent"), optional=True))
-        self.add_source("AREA", "Only in these polygons", POLYGONS, "")
+        add_region(self, "Search")
 
     def search_area(self, call: Call) -> dict[str, Any]:
-        return {"extent": call.extent("EXTENT"), "area": call.optional_layer("AREA")}
+        return {"extent": call.extent("EXTENT"), **region_options(call)}
 
     def add_backbone_options(self) -> None:
         """BANDS and BACKBONE; `backbone_options` reads them, with OBJECT_SIZE."""

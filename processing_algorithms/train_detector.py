@@ -63,7 +63,7 @@ class TrainDetector(DetectionAlgorithm):
             ),
             "Columns: image, class and optionally count. Paths start from the table's folder.",
         )
-        help = "In the image's map units. It is estimated if left out."
+        help = "In the image's map units. If left out, it is estimated where it is clear."
         self.add_decimal("OBJECT_SIZE", "Typical object length", help)
         help = "Boxes or points that mark things wrongly detected."
         self.add_source("REJECTED", "False alarms", ANY_GEOMETRY, help, advanced=True)
@@ -95,24 +95,23 @@ class TrainDetector(DetectionAlgorithm):
         self.addOutput(QgsProcessingOutputNumber("OBJECT_SIZE", tr("Typical object length")))
 
     def execute(self, call: Call) -> dict[str, Any]:
-        from ..rs_learning_plugin.bridge.qgis_rasters import to_raster
         from ..rs_learning_plugin.workflows.train_detector import train_detector
 
-        images = [call.raster_layer()] if call.given("INPUT") else []
-        images += self.parameterAsLayerList(call.parameters, "MORE_IMAGES", call.context)
+        images = [*call.rasters("INPUT"), *call.rasters("MORE_IMAGES")]
         labels = {}
         for name in filter(call.given, ("POINTS", "REGIONS", "REJECTED")):
             if images:
-                labels[name.lower()] = call.layer(name, images[0].crs())
+                crs = call.crs("INPUT" if call.given("INPUT") else "MORE_IMAGES")
+                labels[name.lower()] = call.layer(name, crs)
             else:  # the table's images are not open yet, so the layer keeps its own CRS
-                crs = self.parameterAsSource(call.parameters, name, call.context).sourceCrs()
+                crs = call.crs(name)
                 layer = call.layer(name, QgsCoordinateReferenceSystem())
                 labels[name.lower()] = replace(layer, crs=crs.toWkt())
         class_field = call.text("CLASS_FIELD")
         styled = "POINTS" if call.given("POINTS") else "REGIONS"
         output = call.output_file("OUTPUT_MODEL")
         model = train_detector(
-            [to_raster(image) for image in images],
+            images,
             output,
             points=labels.get("points"),
             regions=labels.get("regions"),

@@ -19,7 +19,6 @@ from .scene import TILE, Scene, tile_counts
 MAX_LABELLED_TILES = 1280
 _USUAL_TILES = 640
 _LEAST_OTHER_TILES = 256
-_SCATTERED_TILES = 20_000
 _COMPONENTS = 256
 _BASIS_CELLS = 3000
 _CHUNK = 16 * TILE**2
@@ -171,21 +170,30 @@ def choose_tiles(
     points = points[spaced(points, 0.2 * length)]  # one object may be clicked twice
     negative = [bag for bag in evidence.bags if not bag.is_positive]
     wanted = max(_USUAL_TILES - len(chosen), _LEAST_OTHER_TILES)
-    chosen.update(_other_tiles(counts, chosen, negative, wanted))
+    chosen.update(_other_tiles(scenes, counts, chosen, negative, wanted))
     return np.array(sorted(chosen)), Evidence(points, (*positive, *negative), counterexamples)
 
 
 def _other_tiles(
-    counts: np.ndarray, labelled: set[tuple[int, ...]], negative: list[Bag], wanted: int
+    scenes: Sequence[Scene],
+    counts: np.ndarray,
+    labelled: set[tuple[int, ...]],
+    negative: list[Bag],
+    wanted: int,
 ) -> list[tuple[int, ...]]:
     """Tiles in negative bags, tiles beside the labelled ones, and any others, by turns."""
+    anywhere = [np.insert(s.sample_tiles(_USUAL_TILES), 0, n, axis=1) for n, s in enumerate(scenes)]
     in_bags = []
     for bag in negative:
         first = np.maximum(bag.region.bounds[:2] // TILE, 0).astype(int)
         last = np.minimum(np.ceil(bag.region.bounds[2:] / TILE), counts[bag.scene]).astype(int)
-        in_bags.append(scattered_tiles(bag.scene, first, last, wanted))
-    share = max(_SCATTERED_TILES // len(counts), 1)
-    anywhere = [scattered_tiles(n, np.zeros(2, int), last, share) for n, last in enumerate(counts)]
+        tiles = _scattered_tiles(bag.scene, first, last, wanted)
+        if np.prod(last - first) > wanted:  # a vast bag may be mostly nodata or sea
+            sample = anywhere[bag.scene]
+            tiles = np.vstack(
+                [sample[((sample[:, 1:] >= first) & (sample[:, 1:] < last)).all(1)], tiles]
+            )
+        in_bags.append(tiles)
     anchors = np.array(sorted(labelled))
     steps = np.column_stack([np.zeros(25, int), *np.mgrid[-2:3, -2:3].reshape(2, -1)])
     beside = np.unique((anchors[:, None] + steps).reshape(-1, 3), axis=0)
@@ -202,7 +210,7 @@ def _other_tiles(
     return list(dict.fromkeys(map(tuple, mixed.tolist())))[:wanted]
 
 
-def scattered_tiles(scene: int, first: np.ndarray, last: np.ndarray, most: int) -> np.ndarray:
+def _scattered_tiles(scene: int, first: np.ndarray, last: np.ndarray, most: int) -> np.ndarray:
     """Up to `most` tiles of a range, always the same ones in the same order."""
     rows, cols = np.maximum(last - first, 0).tolist()
     numbers = np.random.default_rng(0).choice(rows * cols, min(rows * cols, most), replace=False)

@@ -29,6 +29,9 @@ class Scene(Protocol):
     def shape(self) -> tuple[float, float]:
         """Height and width in cells."""
 
+    def sample_tiles(self, most: int) -> np.ndarray:
+        """Up to `most` (row, col) of tiles with data, always the same ones in the same order."""
+
     def features(
         self, row: int, col: int, screen: Callable[[TileFeatures], bool] | None = None
     ) -> TileFeatures | None:

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..progress import Progress
 from ..threads import map_in_order
+from .edges import edge_maps
 from .ground import stable_order
+from .polygons import Region
 from .scene import Scene
 from .shape import Shape, Surroundings
+from .template import Poses, coherence
 
 _EXAMPLES = 24
 _LENGTHS = 2 ** np.arange(2, 10, 0.5)  # in pixels
@@ -21,20 +25,47 @@ _LEAST_PLAIN = 16  # pixels; a smaller plain disc is only the roof of a car
 _OTHER_SIZES = (1 / 3.3, 3.3)
 _CLEAR_MATCH, _CLEAR_GAIN = 0.7, 0.15
 _LEAST_GROUP = 3
+_ROUNDS = 4
+# Chosen on 54 images of NWPU, DOTA, KIT, Airbus and NEON; stricter values refuse good estimates.
+_SAME_CLICK, _SHARED_BOXES, _LEAST_COHERENCE = 0.2, 0.45, 0.1
 
 
-def estimate_length(scenes: Sequence[Scene], places: np.ndarray, progress: Progress) -> float:
+class Estimate(NamedTuple):
+    length: float
+    doubt: str  # why it cannot be trusted; empty if it can
+
+
+def estimate_length(scenes: Sequence[Scene], places: np.ndarray, progress: Progress) -> Estimate:
     """The typical length of the objects at some places, in scenes whose cells are pixels."""
-    places = places[stable_order(places)][:_EXAMPLES]
-    length = _rough_length(scenes, places, progress.part(0, 0.4))
-    for done in range(3):
-        step = progress.part(0.4 + done / 5, 0.6 + done / 5)
-        shape, poses = Surroundings(scenes, length).learn(places, step)
+    examples = places[stable_order(places)][:_EXAMPLES]
+    length = _rough_length(scenes, examples, progress.part(0, 0.4))
+    for done in range(_ROUNDS):
+        around = Surroundings(scenes, length)
+        step = progress.part(0.4, 1).part(done / _ROUNDS, (done + 1) / _ROUNDS)
+        shape, poses = around.learn(examples, step)
         factor = float(np.clip(shape.extent.max() * np.median(poses.scales), 0.6, 1.6))
         length *= factor
         if 0.8 < factor < 1.25:
-            break
-    return length
+            return Estimate(length, _doubt(around, shape, poses, examples, places))
+    return Estimate(length, "they have no clear outline")
+
+
+def _doubt(
+    around: Surroundings, shape: Shape, poses: Poses, examples: np.ndarray, places: np.ndarray
+) -> str:
+    boxes = examples[:, None, 1:] + shape.rectangles(poses) * around.length
+    shared = 0
+    for example, box in zip(examples, boxes):
+        others = places[places[:, 0] == example[0], 1:]
+        others = others[np.hypot(*(others - example[1:]).T) > _SAME_CLICK * around.length]
+        shared += Region((box,)).contains(others).any()
+    if shared >= _SHARED_BOXES * len(examples):
+        return "they stand so close together that a group looks like one object"
+    maps = np.array([edge_maps(around.crop(example)) for example in examples])
+    # The mean of a few examples resembles each of them by chance.
+    if coherence(maps, poses) < min(_LEAST_COHERENCE + 0.7 / len(examples), 0.3):
+        return "they have no outline in common"
+    return ""
 
 
 def other_sizes(

@@ -104,6 +104,13 @@ def learn_template(maps: np.ndarray, progress: Progress = SILENT) -> tuple[Templ
     return Template(_discriminant(mean, whitening), spread), poses
 
 
+def coherence(maps: np.ndarray, poses: Poses) -> float:
+    """The share of the examples' edge energy that they have in common; 1 if all are alike."""
+    near = RADIUS < 0.6
+    common, each = _aligned_mean(maps, poses)[:, near], maps[:, _UNIT_SCALE][..., near]
+    return float((common**2).sum() * len(maps) / ((each**2).sum() + 1e-9))
+
+
 def _first_guesses(maps: np.ndarray) -> list[np.ndarray]:
     """The examples laid along their main edges, and the most symmetric ones on their axes."""
     near = np.exp(-8 * RADIUS**2)

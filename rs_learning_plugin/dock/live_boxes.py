@@ -14,6 +14,7 @@ from ..bridge.detection_styles import style_boxes
 from ..bridge.qgis_layers import qgis_features
 from ..bridge.qgis_rasters import to_raster
 from ..bridge.translation import tr
+from ..geodata.grid import Window
 from ..geodata.vectors import Layer
 from ..progress import SILENT, Progress
 from .desk import Desk
@@ -126,19 +127,28 @@ class LiveBoxes(QObject):
         if window.size and not self.too_wide:
             box = window_outline(grid, window).boundingBox()
             extent = (box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum())
-            self.lane.submit(partial(self._detect, model, extent))
+            self.lane.submit(partial(self._detect, model, window, extent))
         self.changed.emit()
 
     def _detect(
-        self, model: DetectorModel, extent: tuple[float, float, float, float], progress: Progress
+        self,
+        model: DetectorModel,
+        window: Window,
+        extent: tuple[float, float, float, float],
+        progress: Progress,
     ) -> Iterator[Step]:
         from ..workflows.detect_objects import detect_objects
+        from ..workflows.objects.imagery import Imagery
 
+        if not Imagery(lambda: self._raster).shows_data(window):
+            yield partial(self._show, [])
+            return
         found = detect_objects(
             self._raster,
             model,
             min_score=_LEAST_SCORE,
             extent=extent,
+            allow_unsuitable=True,  # the model was trained on this very image
             backbone=backbone(),
             progress=replace(progress, info=SILENT.info),
         )

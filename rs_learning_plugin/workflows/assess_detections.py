@@ -19,10 +19,17 @@ from ..geodata.vectors import Feature, Layer, LayerSource, polygon_wkb
 from ..progress import SILENT, Progress
 from .assessment.detection_report import write_detection_report
 from .objects.search import in_any, regions_of
+from .objects.weak_labels import rings_of
 
 # Keeps map coordinates as they are, with y as the row.
 _MAP = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
 _OUTCOME_FIELDS = {"outcome": str, "class": str, "score": float, "iou": float}
+
+# The norm that takes an oriented box to an upright one: 1 is the rectangle and 2 the ellipse in it.
+# On NWPU and KIT this gives the hits of upright detection; 1 loses a fifth of the airplanes.
+_ROUNDNESS = 1.6
+_FAR_APART, _MARGIN = 100, 0.25  # in sides of the reference's extent
+_MANY_BEYOND = 20
 
 
 class DetectionAssessment(NamedTuple):
@@ -78,21 +85,17 @@ def assess_detections(
     if any(geometry.GetDimension() != 2 for geometry in found.geometries):
         raise UserError("The detections must be polygons.")
     if _all_upright(true) and not _all_upright(found):
-        progress.warn(
-            "The reference boxes are upright and the detections are not, so the detections' "
-            "envelopes are compared. Detect with upright boxes for a fairer figure."
-        )
-        upright = [polygon_wkb(*each.T[::-1].tolist()) for each in corners_of(found.bounds)]
-        found = found._replace(geometries=[ogr.CreateGeometryFromWkb(each) for each in upright])
+        progress.info("The reference boxes are upright, so the detections are made upright too.")
+        found = _made_upright(found)
     scores = _scores(found_layer)[found.owners]
+    if polygons is None:
+        _check_same_ground(found.bounds[scores >= min_score], true.bounds)
     if len(scores) and 0.25 <= scores.min() < 1:
         progress.info("Average precision is understated unless you detect with a low least score.")
     names, found_classes, true_classes = _classes(found_layer, true_layer, class_field, progress)
     found_classes, true_classes = found_classes[found.owners], true_classes[true.owners]
 
     i, j = nearby_pairs(corners_of(found.bounds), corners_of(true.bounds))
-    if len(i) == 0 and found.geometries:
-        progress.warn("No detection is near a reference feature. Check the layers' CRS.")
     same_class = found_classes[i] == true_classes[j]
     i, j = i[same_class], j[same_class]
     fits = _fits(found, true, i, j, progress)
@@ -126,6 +129,7 @@ def assess_detections(
         Feature(bytes(r[0].ExportToIsoWkb()), dict(zip(_OUTCOME_FIELDS, r[1:]))) for r in rows
     ]
     outcomes = Layer(features, _OUTCOME_FIELDS, found_layer.crs, "polygon")
+    outcomes = outcomes.made_from(detections, reference, area)
     result = DetectionAssessment(accuracy(np.arange(len(scores)), len(is_area)), by_class, outcomes)
     if output_report:
         write_detection_report(
@@ -155,6 +159,42 @@ def _all_upright(objects: _Objects) -> bool:
     envelopes = np.prod(objects.bounds[:, 2:] - objects.bounds[:, :2], axis=1)
     pairs = zip(objects.geometries, envelopes)
     return all(each.GetDimension() == 2 and each.GetArea() > 0.98 * area for each, area in pairs)
+
+
+def _made_upright(objects: _Objects) -> _Objects:
+    """The envelope of an outline; for an oriented box, that of a rounded shape that fills it."""
+    bounds = objects.bounds.astype(float)
+    for box, geometry in zip(bounds, objects.geometries):
+        ring = rings_of(geometry)[0]
+        if len(ring) == 5 and _is_parallelogram(ring):
+            half = np.linalg.norm(np.diff(ring[:3], axis=0) / 2, _ROUNDNESS, axis=0)
+            box[:] = np.tile((box[:2] + box[2:]) / 2, 2) + np.append(-half, half)
+    boxes = (polygon_wkb(*each.T[::-1].tolist()) for each in corners_of(bounds))
+    return _Objects(list(map(ogr.CreateGeometryFromWkb, boxes)), bounds, objects.owners)
+
+
+def _is_parallelogram(ring: np.ndarray) -> bool:
+    skew = (ring[0] - ring[1]) + (ring[2] - ring[3])
+    return bool(np.abs(skew).max() < 0.01 * np.ptp(ring, axis=0).max())
+
+
+def _check_same_ground(found: np.ndarray, true: np.ndarray) -> None:
+    """Detections where nobody drew a reference would all count as false alarms."""
+    if len(found) == 0:
+        return
+    first, last = true[:, :2].min(axis=0), true[:, 2:].max(axis=0)
+    reach = max((last - first).max(), np.median(found[:, 2:] - found[:, :2]))
+    gaps = np.maximum(first - found[:, 2:], found[:, :2] - last).max(axis=1) / reach
+    if gaps.min() > _FAR_APART:
+        raise UserError(
+            "The detections lie far from the reference. Check that both layers have the right CRS "
+            "and are of the same image."
+        )
+    if (beyond := int((gaps > _MARGIN).sum())) >= max(_MANY_BEYOND, len(found) / 2):
+        raise UserError(
+            f"{beyond:,} of {len(found):,} detections lie beyond the reference, and would all "
+            "count as false alarms. Give the polygons in which the reference is complete (AREA)."
+        )
 
 
 def _scores(layer: Layer) -> np.ndarray:

@@ -23,12 +23,13 @@ from .objects.counts import count_by_polygon
 from .objects.features import SceneSet
 from .objects.heatmap import write_heatmap
 from .objects.imagery import Imagery
-from .objects.search import (
-    Extent,
-    SearchArea,
+from .objects.scale_check import SURE, check_scale
+from .objects.search import Extent, SearchArea, polygon_feature
+from .objects.suitability import (
+    check_quality,
     image_for,
     model_scale,
-    polygon_feature,
+    show_as_trained,
     visible_parts,
 )
 
@@ -51,17 +52,20 @@ def detect_objects(
     box_shape: str = "oriented",
     extent: Extent | None = None,
     area: LayerSource | None = None,
+    mask: RasterSource | None = None,
     output_heatmap: PathLike | None = None,
     object_size: float | None = None,
     bands: Sequence[int] = (),
+    allow_unsuitable: bool = False,
     backbone: BackboneSource | None = None,
     scheduler: str | None = None,
     progress: Progress = SILENT,
 ) -> Detections:
-    """The objects whose centres are in `extent` and in the polygons of `area`.
+    """The objects whose centres are in `extent`, in the polygons of `area` and in `mask`.
 
     `object_size`, in map units, is needed only where the pixel size cannot be compared with the
     training image's. `scheduler` is the address of a Dask scheduler whose workers are to search.
+    An image that does not suit the model is refused, unless `allow_unsuitable`.
     """
     min_score = DEFAULT_MIN_SCORE if min_score is None else min_score
     if not 0 <= min_score <= 1:
@@ -72,13 +76,16 @@ def detect_objects(
     model = DetectorModel.of(model)
     image = image_for(raster, model, bands)
     polygons = None if area is None else Layer.of(area)
-    check_outputs([output_heatmap], [model_file, polygons.path if polygons else None, *image.files])
-    search = SearchArea(image.grid, extent, polygons)
-    scale = model_scale(model, image, object_size, progress)
-    parts = visible_parts(model, scale, image, progress)
+    search = SearchArea(image.grid, extent, polygons, mask)
+    check_outputs([output_heatmap], [model_file, *search.files, *image.files])
+    scale = model_scale(model, image, object_size, allow_unsuitable, progress)
+    parts = visible_parts(model, scale, image, allow_unsuitable, progress)
+    sample = show_as_trained(image, model, search, progress)
+    if not allow_unsuitable:
+        check_quality(model, scale, image, sample)
     if image.band_count > 3:
         progress.info(f"Bands {image.band_numbers} serve as red, green and blue.")
-    scene_set = SceneSet([image], backbone, progress, model.features)
+    scene_set = SceneSet([image], backbone, progress, model.features, allow_unsuitable)
     scenes = [scene_set.at(part.cell_size * scale)[0] for part in parts]
 
     found, saw_data = [], False
@@ -88,7 +95,7 @@ def detect_objects(
             heatmap = stack.enter_context(write_heatmap(output_heatmap, model, scenes, search))
         for number, (part, scene) in enumerate(zip(parts, scenes)):
             step = progress.part(number / len(scenes), (number + 1) / len(scenes))
-            tiles = search.tiles(scene, part.detector.length)
+            tiles = np.argwhere(search.tiles(scene, part.detector.length))
             if len(tiles) > _MANY_TILES and not scheduler:
                 step.info(
                     f"Searching {len(tiles):,} tiles; a laptop takes about a minute for 1,000."
@@ -99,16 +106,20 @@ def detect_objects(
                 found.append(boxes._replace(classes=boxes.classes + part.position))
                 if heatmap is not None:
                     heatmap.add(part, scene, block)
-    boxes = without_duplicates(join_boxes(found))
+        if not saw_data:
+            raise UserError(f"{image.name} holds no data in the extent, area or mask.")
+        boxes = without_duplicates(join_boxes(found))
+        if not (allow_unsuitable or image.is_metric or object_size or min_score > SURE):
+            check_scale(parts[0], scale, boxes, scene_set, search, sample, progress)
     boxes = boxes.take(search.contains(boxes.centres))
-    if not saw_data:
-        progress.warn(f"{image.name} holds no data where it was searched.")
     progress.info(f"Objects found: {len(boxes.scores)}.")
     counts = None
     if polygons is not None:
         sought = {part.position for part in parts}
         counts = count_by_polygon(polygons, image, search, boxes, model.legend, sought, progress)
-    return Detections(_box_layer(boxes, image, model.legend, box_shape), counts, model.legend)
+        counts = counts.made_from(polygons)
+    layer = _box_layer(boxes, image, model.legend, box_shape).made_from(polygons)
+    return Detections(layer, counts, model.legend)
 
 
 def _box_layer(boxes: Boxes, image: Imagery, legend: Legend, box_shape: str) -> Layer:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..detection.boxes import corners_of
-from ..detection.ground import load_tiles, stable_order
+from ..detection.ground import load_tiles
 from ..detection.methods import AUTO
 from ..detection.queries import SIDE, Candidates, choose_batch, doubtful_places, salient_places
 from ..detection.scene import cell_size
@@ -24,17 +24,10 @@ from .models.detector import DetectorModel, ModelSource, Part
 from .objects.features import SceneSet, chosen_kind, prepare_features
 from .objects.object_size import check_visible, on_ground
 from .objects.scene import RasterScene
-from .objects.search import (
-    Extent,
-    SearchArea,
-    image_for,
-    in_any,
-    model_scale,
-    polygon_feature,
-    regions_of,
-    visible_parts,
-)
+from .objects.search import Extent, SearchArea, in_any, polygon_feature, regions_of
 from .objects.size_estimate import USUAL_PIXELS
+from .objects.suitability import image_for, model_scale, show_as_trained, visible_parts
+from .objects.tiles import sampled_tiles
 
 MAX_REGIONS = 1000
 _MAX_TILES = 768
@@ -50,6 +43,7 @@ def suggest_regions(
     labelled: Sequence[LayerSource] = (),
     extent: Extent | None = None,
     area: LayerSource | None = None,
+    mask: RasterSource | None = None,
     object_size: float | None = None,
     bands: Sequence[int] = (),
     features: str = AUTO,
@@ -64,7 +58,8 @@ def suggest_regions(
     check_whole("The number of regions", count, 1, MAX_REGIONS)
     model = None if model is None else DetectorModel.of(model)
     image = image_for(raster, model, bands)
-    search = SearchArea(image.grid, extent, area)
+    search = SearchArea(image.grid, extent, area, mask)
+    show_as_trained(image, model, search, progress)
     views: list[tuple[Part | None, float, float]]  # with a cell size and a length in cells
     if model is None:
         length = USUAL_PIXELS * image.pixel_side
@@ -75,8 +70,9 @@ def suggest_regions(
         kind = chosen_kind("default", features, has_model=False)
         described_by = prepare_features(kind, None, [image], length, 0, progress)
     else:
-        scale = model_scale(model, image, object_size, progress)
-        parts = visible_parts(model, scale, image, progress)
+        # Labels on an image that the model does not suit are the very way to mend that.
+        scale = model_scale(model, image, object_size, True, progress)
+        parts = visible_parts(model, scale, image, True, progress)
         views = [(part, part.cell_size * scale, part.detector.length) for part in parts]
         described_by = model.features
     scene_set = SceneSet([image], backbone, progress, described_by)
@@ -114,16 +110,19 @@ def suggest_regions(
         squares.append(polygon_feature(image.grid, square, record))
     label_type = model.legend.label_type if model else str
     fields = {"rank": int, "score": float, "class": label_type, "present": str}
-    return Layer(squares, fields, image.grid.crs, "polygon")
+    return Layer(squares, fields, image.grid.crs, "polygon").made_from(*labelled, area)
 
 
 def _candidates(
     scene: RasterScene, search: SearchArea, part: Part | None, length: float, progress: Progress
 ) -> Candidates:
     """In pixels. A large image is sampled, by the same tiles each time, so the cache serves."""
-    tiles = np.insert(search.tiles(scene, 0), 0, 0, axis=1)
-    tiles = tiles[np.sort(stable_order(tiles)[:_MAX_TILES])]
-    raw, cells = load_tiles([scene], tiles, progress.part(0, 0.8))
+    wanted = search.tiles(scene, 0)
+    tiles = np.argwhere(wanted)
+    if len(tiles) > _MAX_TILES:
+        sample = scene.imagery.sample(search.region, progress)
+        tiles = np.unique(sampled_tiles(wanted, scene.tile_pixels, sample, _MAX_TILES), axis=0)
+    raw, cells = load_tiles([scene], np.insert(tiles, 0, 0, axis=1), progress.part(0, 0.8))
     found = salient_places(raw, cells, length)
     if part is not None:
         doubtful = doubtful_places(scene, part.detector, raw, cells, progress.part(0.8, 1))

@@ -14,6 +14,7 @@ from ..detection.evidence import Evidence
 from ..detection.methods import AUTO, Method, method_named
 from ..detection.proposals import GENERATORS
 from ..detection.scene import cell_size
+from ..detection.self_check import found_points
 from ..detection.shape import Surroundings
 from ..detection.sizes import other_sizes
 from ..errors import UserError
@@ -32,10 +33,13 @@ from .objects.image_table import read_image_table
 from .objects.imagery import Imagery
 from .objects.object_size import LEAST_PIXELS, check_visible, describe, in_map_units, on_ground
 from .objects.size_estimate import USUAL_PIXELS, class_length
+from .objects.training_images import describe_images, stretch_alike
 from .objects.weak_labels import Fields, WeakLabels
 
 MAX_CLASSES = 20
 _OPEN_IMAGES = 64
+# Detectors that work find nearly all of their own clicks; with fewer clicks the share says little.
+_LEAST_CHECKED, _LEAST_FOUND = 5, 0.5
 
 
 def train_detector(
@@ -106,6 +110,7 @@ def train_detector(
         check_visible(legend[0].name, given, _coarsest(images, evidence[0]), SILENT)
     if first.band_count > 3:
         progress.info(f"Bands {first.band_numbers} of {first.name} serve as red, green and blue.")
+    samples = stretch_alike(images, evidence, progress)
     rough = given or USUAL_PIXELS * first.pixel_side
     described_by = prepare_features(kind, learned, images, rough, seed, progress)
     scene_set = SceneSet(images, backbone, progress, described_by)
@@ -114,7 +119,8 @@ def train_detector(
         for position, known in enumerate(evidence):
             name = legend[position].name
             step = progress.part(position / len(legend), (position + 1) / len(legend))
-            length = class_length(scene_set, known, given, len(legend) == 1, step.part(0, 0.1))
+            alone = len(legend) == 1
+            length = class_length(scene_set, known, name, given, alone, step.part(0, 0.1))
             if length != given:
                 step.info(f"Estimated length of '{name}': {describe(length, first)}.")
             trainer = _ClassTrainer(scene_set, position, name, recipe, seed)
@@ -129,6 +135,7 @@ def train_detector(
         band_count=first.band_count,
         bands=tuple(bands),
         features=described_by,
+        trained_on=describe_images(samples, parts[0].length),
     )
     if output_model:
         model.save(output_model)
@@ -162,7 +169,21 @@ class _ClassTrainer:
                 usual[members] = False
         if parts and usual.any():
             main = self._train(replace(evidence, points=evidence.points[usual]), length, step)
+        self._check(main, evidence.points[usual], step)
         return [main, *parts]
+
+    def _check(self, part: Part, points: np.ndarray, progress: Progress) -> None:
+        if len(points) < _LEAST_CHECKED:
+            return
+        scenes, in_cells = self.scene_set.with_evidence(part.cell_size, Evidence(points))
+        found = found_points(part.detector, scenes, in_cells.points, progress.part(1, 1))
+        if found.mean() < _LEAST_FOUND:
+            raise UserError(
+                f"The trained detector finds only {found.sum()} of {len(found)} clicked objects of "
+                f"class '{self.name}', taking them as {describe(part.length, scenes[0].imagery)} "
+                "long. Check the typical object length (OBJECT_SIZE), that each point is at the "
+                "middle of one object, and that the points line up with the image."
+            )
 
     def _train(self, evidence: Evidence, length: float, progress: Progress) -> Part:
         check_visible(self.name, length, _coarsest(self.scene_set.images, evidence), progress)

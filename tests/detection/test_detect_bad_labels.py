@@ -11,7 +11,7 @@ from synthetic import save
         ([(0, 0, 99, 99, "no", None)], "no positive label"),
         ([(0, 0, 99, 99, None, None)], "no positive label.*without an answer: 1"),
         ([(0, 0, 99, 99, "yes", None)], "no negative evidence"),
-        ([(-900, 0, 99, 99, None, 40)], "run off their image: 1"),
+        ([(-900, 0, 99, 99, None, 40)], "run off their image or its data: 1"),
         ([(0, 0, 99, 99, "maybe", None)], "Region 1 says 'maybe'"),
         ([(0, 0, 99, 99, None, 2.5)], "Region 1 has the count '2.5'"),
         ([(0, 0, 99, 99, "no", 3)], "Region 1 says 'no' but has the count 3"),

@@ -110,6 +110,9 @@ def test_an_average_head_gives_the_mean():
 class Vast:
     shape = (50_000.0, 50_000.0)
 
+    def sample_tiles(self, most):
+        return np.random.default_rng(0).integers(50_000 // TILE, size=(most, 2))
+
 
 def test_training_on_a_vast_raster_takes_bounded_ground():
     everywhere = Bag(0, Region.rectangle(0, 0, 50_000, 25_000), 0)

@@ -18,5 +18,5 @@ def test_plain_tanks_on_busy_ground_are_measured(tmp_path, diameter):
         pixels[np.hypot(*(np.mgrid[:side, :side] - centre[:, None, None])) < diameter / 2] = 190
     raster = Raster(save(tmp_path / "tanks.tif", np.stack([pixels.astype(np.uint8)] * 3), None))
     scene = RasterScene(Imagery(lambda: raster), 1.0)
-    length = estimate_length([scene], np.insert(centres, 0, 0, axis=1), SILENT)
-    assert length == pytest.approx(diameter, rel=0.25)
+    length, doubt = estimate_length([scene], np.insert(centres, 0, 0, axis=1), SILENT)
+    assert length == pytest.approx(diameter, rel=0.25) and not doubt

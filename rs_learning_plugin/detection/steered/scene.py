@@ -35,6 +35,7 @@ class HarmonicScene:
 
     def __init__(self, scene: Scene, length: float) -> None:
         self.shape, self.read, self.crop = scene.shape, scene.read, scene.crop
+        self.sample_tiles = scene.sample_tiles
         self._length = length
 
     def features(

@@ -18,6 +18,7 @@ from ...features.dense import prefixed, under
 from ...geodata.legend import Legend
 from ...geodata.outputs import PathLike
 from ..objects.features import DetectorFeatures
+from ..objects.training_images import TrainingImages
 from .file import read_model, write_model
 
 KIND = "detector"
@@ -51,6 +52,7 @@ class DetectorModel:
     band_count: int
     bands: tuple[int, ...]  # as the user chose them; empty if they were not chosen
     features: DetectorFeatures = field(default_factory=DetectorFeatures)
+    trained_on: TrainingImages | None = None
 
     @classmethod
     def of(cls, source: ModelSource) -> DetectorModel:
@@ -59,6 +61,7 @@ class DetectorModel:
     def save(self, path: PathLike) -> None:
         records = []
         features, arrays = self.features.stored()
+        imagery, stretch = self.trained_on.stored() if self.trained_on else ({}, {})
         for number, (position, cell_size, detector) in enumerate(self.parts):
             record, own = detector.locator.stored()
             records.append(
@@ -83,9 +86,10 @@ class DetectorModel:
             "object_size": self.object_size,
             "band_count": self.band_count,
             "bands": list(self.bands),
+            **imagery,
             "parts": records,
         }
-        write_model(path, KIND, settings, arrays)
+        write_model(path, KIND, settings, arrays | stretch)
 
 
 ModelSource = Union[DetectorModel, PathLike]
@@ -117,6 +121,7 @@ def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> DetectorM
         int(settings["band_count"]),
         tuple(int(band) for band in settings["bands"]),
         features,
+        TrainingImages.restore(settings, arrays),
     )
 
 

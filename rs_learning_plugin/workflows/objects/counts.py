@@ -49,7 +49,9 @@ def count_by_polygon(
         incomplete += values[0] != 1
         features.append(replace(feature, attributes=feature.attributes | dict(zip(names, values))))
     if incomplete:
-        progress.warn(f"Polygons partly off the image, its data or the extent: {incomplete}.")
+        progress.warn(
+            f"Polygons partly off the image, its data, the extent or the mask: {incomplete}."
+        )
     return Layer(features, fields, polygons.crs or image.grid.crs, "multipolygon")
 
 

@@ -10,9 +10,8 @@ import numpy as np
 
 from ...detection import methods
 from ...detection.evidence import Evidence
-from ...detection.ground import scattered_tiles
 from ...detection.layout import described_width
-from ...detection.scene import TILE, cell_size, tile_counts
+from ...detection.scene import TILE, cell_size
 from ...errors import UserError
 from ...features.backbone import WIDTH
 from ...features.dense import DenseFeatures, Stored, prefixed, under
@@ -21,13 +20,14 @@ from ...features.sift import SiftWords
 from ...progress import Progress
 from ..backbone_files import BackboneSource
 from ..models.features import FeatureModel
+from ..models.image_checks import matching_bands
 from .feature_cache import FeatureCache
 from .imagery import Imagery
 from .scene import BACKBONE_FEATURES, CELL_PIXELS, BackboneScene, DenseScene, RasterScene
 
 _STRIDE = 4
 _MANY_BANDS = 16
-_WORDS, _WORD_TILES = 96, 48
+_WORDS, _WORD_TILES, _WORD_POOL = 96, 48, 640
 # The names in model files. Give a kind a new one if its values change.
 _STORED_NAMES = {
     methods.BACKBONE: BACKBONE_FEATURES,
@@ -122,10 +122,7 @@ def prepare_features(
         return DetectorFeatures(kind)
     scenes = [RasterScene(image, cell_size(length)) for image in images]
     tiles = np.vstack(
-        [
-            scattered_tiles(number, np.zeros(2, int), np.array(tile_counts(scene)), 2000)
-            for number, scene in enumerate(scenes)
-        ]
+        [np.insert(each.sample_tiles(_WORD_POOL), 0, n, axis=1) for n, each in enumerate(scenes)]
     )
     blocks = []
     for number, row, col in np.random.default_rng(seed).permutation(tiles).tolist():
@@ -146,15 +143,21 @@ class SceneSet:
         backbone: BackboneSource | None,
         progress: Progress,
         features: DetectorFeatures | None = None,
+        allow_unsuitable: bool = False,
     ) -> None:
         self.images = images
         self._features = features or DetectorFeatures()
+        self._bands: dict[Imagery, list[int]] = {}  # of a feature model, in each image
         if self._features.kind == methods.BACKBONE:
             self._weights = (backbone or BackboneSource()).weights_file(progress)
             self._cache = FeatureCache()
-        elif self._features.model:
+        elif model := self._features.model:
             for image in images:
-                self._features.model.check_image(image.raster, progress)
+                raster, owner = image.raster, "The feature model"
+                order = matching_bands(raster, model.band_names, owner, progress, allow_unsuitable)
+                self._bands[image] = [order[band] for band in model.bands]
+                if not allow_unsuitable:
+                    model.check_image(raster.reordered(order), progress)
 
     @property
     def is_pixels_only(self) -> bool:
@@ -174,6 +177,5 @@ class SceneSet:
         if self._features.kind == methods.BACKBONE:
             return BackboneScene(image, cell_size, self._weights, self._cache)
         if extractor := self._features.extractor:
-            model = self._features.model
-            return DenseScene(image, cell_size, extractor, model.bands if model else None)
+            return DenseScene(image, cell_size, extractor, self._bands.get(image))
         return RasterScene(image, cell_size)

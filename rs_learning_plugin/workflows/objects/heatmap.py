@@ -10,7 +10,6 @@ import numpy as np
 from ...detection.detector import Found
 from ...detection.scene import TILE
 from ...geodata.gdal_errors import gdal_errors
-from ...geodata.grid import Window
 from ...geodata.outputs import PathLike
 from ...geodata.raster_writer import RasterWriter, write_raster
 from ..models.detector import DetectorModel, Part
@@ -21,14 +20,14 @@ NODATA = -1
 
 
 class Heatmap:
-    """Covers `window` of the image with pixels of `pixel` (rows, cols) image pixels."""
+    """Covers the searched window with pixels of `pixel` (rows, cols) image pixels."""
 
-    def __init__(self, writer: RasterWriter, window: Window, pixel: np.ndarray) -> None:
-        self._dataset = writer.dataset
+    def __init__(self, writer: RasterWriter, search: SearchArea, pixel: np.ndarray) -> None:
+        self._dataset, self._search = writer.dataset, search
         self._centres = [
             start + (np.arange(count) + 0.5) * side
             for start, count, side in zip(
-                window[:2], (self._dataset.RasterYSize, self._dataset.RasterXSize), pixel
+                search.window[:2], (self._dataset.RasterYSize, self._dataset.RasterXSize), pixel
             )
         ]
 
@@ -36,7 +35,11 @@ class Heatmap:
         tiles = block.cells.tiles[:, 1:]
         first, size = tiles.min(axis=0), np.ptp(tiles, axis=0) + 1
         heat = np.full((*size, TILE, TILE), NODATA, np.float32)
-        values = np.where(block.cells.valid, block.heat.round(3), NODATA)
+        centres = block.cells.places[:, 1:] * scene.cell_pixels
+        # A cell that the window cuts is judged by its part inside.
+        centres = centres.clip(self._search.first + 0.5, self._search.last - 0.5)
+        shown = block.cells.valid & self._search.contains(centres)
+        values = np.where(shown, block.heat.round(3), NODATA)
         heat[tuple((tiles - first).T)] = values.reshape(-1, TILE, TILE)
         heat = heat.swapaxes(1, 2).reshape(size * TILE)
         rows, cols = (
@@ -60,12 +63,11 @@ class Heatmap:
 def write_heatmap(
     path: PathLike, model: DetectorModel, scenes: Sequence[RasterScene], search: SearchArea
 ) -> Iterator[Heatmap]:
-    first, last = np.floor(search.first).astype(int), np.ceil(search.last).astype(int)
-    window = Window(*first.tolist(), *(last - first).tolist())
+    window = search.window
     finest = np.min([scene.cell_pixels for scene in scenes], axis=0)
-    rows, cols = np.ceil((last - first) / finest).astype(int).tolist()
+    rows, cols = np.ceil(window.shape / finest).astype(int).tolist()
     grid = scenes[0].imagery.grid.part(window, (rows, cols))
     with write_raster(path, grid, np.float32, NODATA, len(model.legend)) as writer:
         for number, each in enumerate(model.legend.classes, start=1):
             writer.dataset.GetRasterBand(number).SetDescription(each.name)
-        yield Heatmap(writer, window, (last - first) / (rows, cols))
+        yield Heatmap(writer, search, np.divide(window.shape, (rows, cols)))

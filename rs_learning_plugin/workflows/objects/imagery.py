@@ -10,15 +10,20 @@ from typing import Callable
 
 import numpy as np
 
-from ...errors import UserError
+from ...features.photograph import Stretch
 from ...geodata.datasets import Band
-from ...geodata.grid import Window
+from ...geodata.footprint import CELL
+from ...geodata.grid import Window, group_pixels
 from ...geodata.ground import pixel_metres, pixel_steps
 from ...geodata.raster import Raster
+from ...geodata.region import Region
+from ...progress import SILENT, Progress
+from .colour_bands import colour_indexes
+from .ground_sample import GroundSample
+from .stretch import percentile_stretch, stretch_for_bytes, stretch_for_detection, unstretched
 
-_COLOURS = ("red", "green", "blue")
-_WORLDVIEW_BANDS = (4, 2, 1)
-_STRETCH_SAMPLE = 128  # pixels a side of each of 8 x 8 windows
+_BLOCK = 2048
+_SKETCH = 24
 
 
 class Imagery:
@@ -33,9 +38,9 @@ class Imagery:
         raster = open_raster()
         self.name, self.grid, self.files = raster.name, raster.grid, raster.files
         self.band_count = len(raster.bands)
-        self._indexes = _chosen_bands(raster, bands)
+        self._indexes = colour_indexes(raster, bands)
         self._bands = [raster.bands[index] for index in self._indexes]
-        self._nodata = raster.nodata_ranges
+        self.is_8_bit = all(_is_display_ready(band) for band in self._bands)
         self.is_metric, self.pixel_size = _pixel_size(raster)
         self.pixel_side = math.sqrt(self.pixel_size.prod())
 
@@ -55,83 +60,74 @@ class Imagery:
         if not paths or not all(path.is_file() for path in paths):
             return None
         versions = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
-        return repr((self._open().path, versions, self._bands, self._nodata))
+        raster = self._open()
+        return repr((raster.path, versions, self._bands, raster.collars))
 
     def read(self, window: Window, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         """(3, rows, cols) values from 0 to 1, a plain colour where there is no data; the mask."""
         values, valid = self._open().read(window, self._indexes, shape, "cubic")
-        low, high, gamma = self.stretch
-        values = np.clip((values - low) / (high - low), 0, 1)
-        if gamma != 1:
-            values **= gamma
+        values = self.display.apply(values, np.True_)
         if valid.any() and not valid.all():
             np.copyto(values, values.mean(axis=(1, 2), where=valid, keepdims=True), where=~valid)
         return np.broadcast_to(values, (3, *shape)), valid
 
     def data_under(self, points: np.ndarray) -> np.ndarray:
-        """Roughly, whether there is data under each of many (row, col) points on the raster."""
-        first, last = np.floor(points.min(axis=0)), np.floor(points.max(axis=0)) + 1
-        window = Window(*np.concatenate([first, last - first]).astype(int).tolist())
-        shape = min(window.height, 48), min(window.width, 48)
-        valid = self._open().read(window, self._indexes, shape).valid
-        return valid[tuple(((points - first) / (last - first) * shape).astype(int).T)]
+        """Whether there is data under each of some (row, col) points."""
+        raster, (rows, cols) = self._open(), np.floor(points).astype(np.int64).T
+        found = np.zeros(len(points), bool)
+        for window, members in group_pixels(rows, cols, CELL):
+            if raster.footprint.touches(window):
+                valid = raster.read(window, self._indexes).valid
+                found[members] = valid[rows[members] - window.row, cols[members] - window.col]
+        return found
 
     def holds_data(self, row: float, col: float) -> bool:
-        window = Window(math.floor(row), math.floor(col), 1, 1)
-        return bool(self._open().read(window, self._indexes).valid[0, 0])
+        return bool(self.data_under(np.array([[row, col]]))[0])
+
+    def shows_data(self, window: Window) -> bool:
+        """Whether more than a sliver of a window holds data."""
+        shape = min(window.height, _SKETCH), min(window.width, _SKETCH)
+        return bool(self._open().read(window, self._indexes, shape).valid.any())
+
+    def sample(
+        self, region: Region | None = None, progress: Progress = SILENT, quick: bool = False
+    ) -> GroundSample:
+        return GroundSample(self._open(), self._indexes, region, progress, quick)
+
+    def sample_about(self, bounds: np.ndarray, progress: Progress) -> GroundSample:
+        """A sample that is fit for `fit_display`, around (top, left, bottom, right).
+
+        The part is widened to whole blocks, so that a slightly different one is shown alike.
+        """
+        first = (bounds[:2] - _BLOCK / 2) // _BLOCK * _BLOCK
+        size = np.ceil((bounds[2:] + _BLOCK / 2) / _BLOCK) * _BLOCK - first
+        window = Window(*np.append(first, size).astype(np.int64).tolist())
+        return self.sample(Region(self.grid, within=window), progress, quick=self.is_8_bit)
+
+    def fit_display(
+        self, sample: GroundSample, stretch: Stretch | None = None, byte_range: float = 0
+    ) -> None:
+        """Choose `display` to match the training images' `stretch` or `byte_range`."""
+        if self.is_8_bit:
+            self.display = stretch_for_bytes(sample, byte_range)
+        else:
+            self.display = stretch_for_detection(sample, stretch)
 
     @cached_property
+    def display(self) -> Stretch:
+        """The stretch that `read` applies."""
+        if self.is_8_bit:
+            return unstretched(len(self._bands))
+        return percentile_stretch(self.sample())
+
+    @property
     def stretch(self) -> tuple[np.ndarray, np.ndarray, float]:
         """The values shown as black and as white, and the gamma between them."""
-        if all(_is_display_ready(band) for band in self._bands):
-            return np.zeros(1, np.float32), np.full(1, 255, np.float32), 1
-        sample = self._sample()
-        if sample.size == 0:
-            raise UserError(f"{self.name} holds no data, or too little to find.")
-        low, middle, high = np.percentile(sample, [0.1, 50, 99.9], axis=1).astype(np.float32)
-        high = np.where(high > low, high, low + 1 + abs(low))
-        # Sensor values are linear, and look far darker than photographs.
-        level = float(np.clip(np.mean((middle - low) / (high - low)), 0.05, 0.4))
-        return low[:, None, None], high[:, None, None], math.log(0.4) / math.log(level)
-
-    def _sample(self) -> np.ndarray:
-        height, width = self.grid.window.shape
-        side = _STRETCH_SAMPLE
-        blocks = [
-            self._open().read(Window(int(row), int(col), side, side), self._indexes)
-            for row in np.linspace(0, max(height - side, 0), min(8, math.ceil(height / side)))
-            for col in np.linspace(0, max(width - side, 0), min(8, math.ceil(width / side)))
-        ]
-        if not any(block.valid.any() for block in blocks):  # a narrow strip of data
-            shape = (min(height, 1024), min(width, 1024))
-            blocks = [self._open().read(self.grid.window, self._indexes, shape)]
-        return np.hstack([block.values[:, block.valid] for block in blocks])
+        return self.display.low, self.display.high, float(self.display.gamma)
 
 
 def _is_display_ready(band: Band) -> bool:
     return band.data_type == "Byte" and (band.scale, band.offset) == (1, 0)
-
-
-def _chosen_bands(raster: Raster, numbers: Sequence[int]) -> list[int]:
-    count = len(raster.bands)
-    if raster.bands[0].colour == "palette":
-        raise UserError(
-            f"{raster.name} has a colour table. Run Raster > Conversion > PCT to RGB on it first."
-        )
-    if numbers:
-        if len(numbers) not in (1, 3) or not all(1 <= number <= count for number in numbers):
-            raise UserError(
-                f"Choose one band or three, from 1 to {count} for {raster.name}; "
-                f"the choice was {list(numbers)}."
-            )
-        return [number - 1 for number in numbers]
-    # Names come first, since writers tag the first three bands as RGB whatever they hold.
-    for names in ([b.name.casefold() for b in raster.bands], [b.colour for b in raster.bands]):
-        if all(colour in names for colour in _COLOURS):
-            return [names.index(colour) for colour in _COLOURS]
-    if count == 8:
-        return list(_WORLDVIEW_BANDS)
-    return [0, 1, 2] if count >= 3 else [0]
 
 
 def _pixel_size(raster: Raster) -> tuple[bool, np.ndarray]:

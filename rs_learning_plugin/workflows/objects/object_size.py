@@ -10,7 +10,7 @@ from ...progress import Progress
 from .imagery import Imagery
 
 LEAST_PIXELS = 6
-_COMFORTABLE_PIXELS = 12
+COMFORTABLE_PIXELS = 12
 _LARGEST_DEGREES = 0.05
 
 
@@ -50,7 +50,7 @@ def check_visible(name: str, length: float, image: Imagery, progress: Progress) 
         )
     if pixels > 2 * max(image.grid.window.shape):
         raise UserError(f"{fact}, far more than the image. Check the object size and the CRS.")
-    if pixels < _COMFORTABLE_PIXELS:
+    if pixels < COMFORTABLE_PIXELS:
         progress.warn(
             f"{fact}, which is very small for this imagery. Expect misses and loose boxes; "
             "20 pixels or more work best."

@@ -9,14 +9,16 @@ from typing import Callable
 import numpy as np
 
 from ...detection.layout import REACH, described
-from ...detection.scene import COVERED, TILE, TileFeatures
+from ...detection.scene import COVERED, TILE, TileFeatures, tile_counts
 from ...detection.views import SOURCE_CELLS, VIEW_CELLS, view_of
 from ...features.backbone import PATCH, WIDTH, Backbone, standardise
 from ...features.dense import DenseFeatures, cell_means
+from ...geodata.footprint import CELL
 from ...geodata.grid import Window
 from ..backbone_files import load_backbone
 from .feature_cache import FeatureCache
 from .imagery import Imagery
+from .tiles import sampled_tiles, tiles_over
 
 # The name of these features in model files and cache keys. Change it if their values change.
 BACKBONE_FEATURES = "dinov2-small/2+8"
@@ -39,6 +41,18 @@ class RasterScene:
         self.tile_pixels = np.rint(TILE * cell_size / imagery.pixel_size).astype(int).clip(1)
         self.cell_pixels = self.tile_pixels / TILE
         self.shape = tuple(imagery.grid.window.shape / self.cell_pixels)
+
+    def tiles_with_data(self) -> np.ndarray:
+        """Whether each tile may hold data."""
+        cells = self.imagery.raster.footprint.cells
+        return tiles_over(cells, CELL, self.tile_pixels, tile_counts(self))
+
+    def sample_tiles(self, most: int) -> np.ndarray:
+        wanted = self.tiles_with_data()
+        if wanted.sum() > most:
+            return sampled_tiles(wanted, self.tile_pixels, self.imagery.sample(), most)
+        tiles = np.argwhere(wanted)
+        return tiles[np.random.default_rng(0).choice(len(tiles), len(tiles), replace=False)]
 
     def read(
         self, top: float, left: float, cells: float, pixels: int
@@ -194,7 +208,8 @@ class BackboneScene(RasterScene):
             self._cache.put(self._full_key(key), values)
 
     def _full_key(self, key: str) -> str:
-        return f"{BACKBONE_FEATURES} {self.imagery.identity} {self.tile_pixels.tolist()} {key}"
+        shown = np.hstack(self.imagery.stretch).tolist(), self.tile_pixels.tolist()
+        return f"{BACKBONE_FEATURES} {self.imagery.identity} {shown} {key}"
 
 
 def _if_any(values: np.ndarray, covered: np.ndarray) -> TileFeatures | None:

@@ -8,10 +8,12 @@ from ...detection.discovery import discover
 from ...detection.evidence import Evidence
 from ...detection.ground import Ground
 from ...detection.scene import cell_size
-from ...detection.sizes import estimate_length
+from ...detection.sizes import Estimate, estimate_length
 from ...detection.steered.finder import ground_from_pixels
+from ...errors import UserError
 from ...progress import Progress
 from .features import SceneSet
+from .object_size import LEAST_PIXELS
 
 USUAL_PIXELS = 52
 _ENOUGH_POINTS = 3
@@ -19,16 +21,30 @@ _SAME_SIZE = 1.5
 
 
 def class_length(
-    scene_set: SceneSet, evidence: Evidence, given: float | None, alone: bool, progress: Progress
+    scene_set: SceneSet,
+    evidence: Evidence,
+    name: str,
+    given: float | None,
+    alone: bool,
+    progress: Progress,
 ) -> float:
     """One `given` length cannot suit every class, so it is checked unless the class is `alone`."""
     clicked = len(evidence.points) >= _ENOUGH_POINTS or not evidence.positive_bags
     if given is not None and (alone or not clicked):
         return given
-    if clicked:
-        length = _measure(scene_set, evidence, progress)
-        return given if given is not None and _is_near(length, given) else length
-    # Objects in bags must be found before they can be measured, and finding them needs a size.
+    length, doubt = (_measure if clicked else _discover_and_measure)(scene_set, evidence, progress)
+    if given is not None and (doubt or _is_near(length, given)):
+        return given
+    if doubt:
+        raise UserError(
+            f"The length of the objects of class '{name}' cannot be estimated: {doubt}. Measure "
+            "a typical one, and give that as the typical object length (OBJECT_SIZE), in map units."
+        )
+    return length
+
+
+def _discover_and_measure(scene_set: SceneSet, evidence: Evidence, progress: Progress) -> Estimate:
+    """Objects in bags must be found before they can be measured, and finding them needs a size."""
     length = USUAL_PIXELS * scene_set.images[0].pixel_side
     for done in range(2):
         step = progress.part(done / 2, (done + 1) / 2)
@@ -38,16 +54,18 @@ def class_length(
         ground = describe(scenes, in_cells, guess / cell, step.part(0, 0.9))
         found, _ = discover(ground, np.random.default_rng(0), step.part(0.9, 0.95))
         in_pixels = Evidence(found).scaled(np.array([scene.cell_pixels for scene in scenes]))
-        length = _measure(scene_set, in_pixels, step.part(0.95, 1))
+        length, doubt = _measure(scene_set, in_pixels, step.part(0.95, 1))
         if _is_near(length, guess):
             break
-    return length
+    return Estimate(length, doubt)
 
 
-def _measure(scene_set: SceneSet, evidence: Evidence, progress: Progress) -> float:
+def _measure(scene_set: SceneSet, evidence: Evidence, progress: Progress) -> Estimate:
     pixel = scene_set.images[int(evidence.points[0, 0])].pixel_side
     scenes, scaled = scene_set.with_evidence(pixel, Evidence(evidence.points))
-    return pixel * estimate_length(scenes, scaled.points, progress)
+    length, doubt = estimate_length(scenes, scaled.points, progress)
+    too_small = f"they seem to span under {LEAST_PIXELS} pixels, which is too small to detect"
+    return Estimate(pixel * length, too_small if length < LEAST_PIXELS else doubt)
 
 
 def _is_near(first: float, second: float) -> bool:

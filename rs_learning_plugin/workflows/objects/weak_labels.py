@@ -53,6 +53,7 @@ class WeakLabels:
     _unused: Counter[str] = field(default_factory=Counter)
     _listed: set[int] = field(default_factory=set)  # the images in a table
     _classless: list[str] = field(default_factory=list)  # the layers without the class field
+    _classes: dict[object, str] = field(default_factory=dict)  # with positive labels, used or not
     _has_class_field: bool = False
 
     def add_points(self, layer: Layer) -> None:
@@ -65,6 +66,7 @@ class WeakLabels:
 
     def add_regions(self, layer: Layer) -> None:
         labels, counts = self._labels(layer, "region"), self._counts(layer)
+        self._note_classes([labels[index] for index, count in counts.items() if count != 0])
         placed: dict[int, dict[int, list[np.ndarray]]] = {}
         for image, index, part in self._parts(layer):
             if part.GetDimension() != 2:
@@ -83,7 +85,9 @@ class WeakLabels:
                 # Its objects could be in the part that an image lacks.
                 least = _COVERED_FOR_YES if counts[index] is None else _COVERED_FOR_COUNT
                 bags = [bag for bag in bags if self._covered_share(bag) >= least]
-                self._unused["regions with objects that run off their image"] += not bags
+                self._unused[
+                    "regions with objects that run off their image or its data"
+                ] += not bags
             self._bags += [(bag, labels[index]) for bag in bags]
 
     def add_image(self, image: int, row: ImageLabel) -> None:
@@ -101,11 +105,20 @@ class WeakLabels:
         named = [label for label in positive if class_key(label) is not None]
         legend = Legend.from_values(named or [UNNAMED_CLASS], styles, progress)
         for kind in self._classless if named else ():
-            if kind != "rejected feature":
-                use = f"count as '{legend[0].name}'" if len(legend) == 1 else "are not used"
-                progress.warn(
-                    f"The {kind}s lack the field '{self.fields.label}'; positive ones {use}."
-                )
+            fact = f"The {kind}s lack the field '{self.fields.label}'"
+            is_positive = kind == "point" or (
+                kind == "region" and any(bag.is_positive for bag, label in self._bags if not label)
+            )
+            if is_positive and len(legend) > 1:
+                raise UserError(f"{fact}, so their class is unknown. Add that field to them.")
+            if is_positive:
+                progress.warn(f"{fact}; positive ones count as '{legend[0].name}'.")
+        kept = {class_key(label) for label in named}
+        if positive and (lost := sorted(n for k, n in self._classes.items() if k not in kept)):
+            raise UserError(
+                f"Every label of the class '{lost[0]}' is off the images or on nodata, so the "
+                "model could not find it. Add the image that they lie on, or leave them out."
+            )
         if len(legend) > 1:
             self._unused["labels without a class"] += len(positive) - len(named)
         unused = ", ".join(f"{what}: {n}" for what, n in self._unused.items() if n)
@@ -152,6 +165,9 @@ class WeakLabels:
         check_consistent(evidence, [mark.name for mark in points])
         return evidence
 
+    def _note_classes(self, labels: list[object]) -> None:
+        self._classes |= {class_key(v): str(v) for v in labels if class_key(v) is not None}
+
     def _whole(self, image: int, count: int | None, name: str) -> Bag:
         return Bag(
             image, Region.rectangle(0, 0, *self.images[image].grid.window.shape), count, name
@@ -168,9 +184,7 @@ class WeakLabels:
                 used.add(index)
         self._unused[f"{kind}s off the images or on nodata"] += len(labels) - len(used)
         if kind == "point":
-            kept = {class_key(labels[index]) for index in used}
-            for lost in {str(each) for each in labels if class_key(each) not in (None, *kept)}:
-                self._unused[f"every point of '{lost}'"] = sum(str(v) == lost for v in labels)
+            self._note_classes(labels)
         # A double click is one object.
         return list({(mark.place, class_key(mark.label)): mark for mark in marks}.values())
 
@@ -251,7 +265,7 @@ class WeakLabels:
         return counts
 
     def _covered_share(self, bag: Bag) -> float:
-        return float(self.images[bag.scene].grid.window.contains(*bag.region.probes().T).mean())
+        return float(self.images[bag.scene].data_under(bag.region.probes()).mean())
 
 
 def rings_of(polygon: ogr.Geometry) -> list[np.ndarray]:
