@@ -7,7 +7,8 @@ import numpy as np
 FEWEST_POINTS = 2  # in a stratum, for an interval
 _USUAL_MINIMUM = 30
 # The omissions of rare classes hide in the large strata, so these keep this much of the points
-# that their area would give them. It trades the rare classes' user's accuracy for all else.
+# that their area would give them. It trades the rare classes' user's accuracy for all else, and
+# was chosen on the tuning maps of benchmarks/intervals.py.
 _KEPT_SHARE = 0.6
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 # For a few classes to count as swapped, their other pairing agrees this many times as often,
-# and for the whole matrix. Chosen with the maps of benchmarks/intervals.py.
+# and for the whole matrix. Chosen on the tuning maps of benchmarks/intervals.py.
 _SWAP_RATIO = 3
 _WHOLE_RATIO = 2
 _STANDARD_ERRORS = 2.5
+_ODDS_RATIO = 4
 
 
 def best_pairing(counts: np.ndarray, favoured: bool = True) -> tuple[np.ndarray, np.ndarray]:
@@ -23,6 +24,8 @@ def better_pairing(counts: np.ndarray) -> bool:
     in the reference, and then those that the map lacks."""
     if (counts.diagonal() >= counts.max(axis=1)).all():
         return False
+    if _has_swapped_pair(counts[:, : len(counts)]):
+        return True
     rows, partners = best_pairing(counts)
     kept, gained = counts.diagonal(), counts[rows, partners]
     if _is_far_more(gained.sum(), kept.sum(), _WHOLE_RATIO):
@@ -38,6 +41,18 @@ def better_pairing(counts: np.ndarray) -> bool:
         if is_closed and is_most and _is_far_more(gain, kept[chain].sum(), _SWAP_RATIO):
             return True
     return False
+
+
+def _has_swapped_pair(counts: np.ndarray) -> bool:
+    """However poor a map is, it tells two classes apart no worse than chance does."""
+    own = counts.diagonal()
+    crossed, straight = counts * counts.T, np.outer(own, own)
+    rows, columns = own[:, None] + counts, own[:, None] + counts.T
+    # Pearson's test of each pair's two-by-two table, with Yates's correction.
+    total = rows + rows.T
+    excess = (crossed - straight - total / 2) * np.sqrt(total)
+    is_sure = excess > _STANDARD_ERRORS * np.sqrt(rows * rows.T * columns * columns.T)
+    return bool((is_sure & (crossed > _ODDS_RATIO * straight)).any())
 
 
 def _is_far_more(count: float, other: float, ratio: float) -> bool:

@@ -57,19 +57,22 @@ def read_strata(
         values, valid = raster.read_codes(window)
         if not valid.any():
             return {}
-        places, codes, areas = np.flatnonzero(valid), values[valid], sizes.of(window)[valid]
-        ids = np.unique(codes)
+        ids, counts = np.unique(values[valid], return_counts=True)
         check_classes(raster, ids)
-        random, found = np.random.default_rng([seed, window.row, window.col]), {}
-        for value in ids:
-            members = np.flatnonzero(codes == value)
-            area = areas[members]
+        areas, random = sizes.of(window), np.random.default_rng([seed, window.row, window.col])
+        is_uniform, found = not any(areas.strides), {}
+        for value, count in zip(ids.tolist(), counts.tolist()):
+            if is_uniform and not draws:
+                found[int(value)] = _Tally(count, count * float(areas[0, 0]))
+                continue
+            members = np.flatnonzero((values == value) & valid)
+            area = np.broadcast_to(areas[0, 0], count) if is_uniform else areas.ravel()[members]
             # The smallest of these keys are a weighted sample without replacement.
-            keys = random.standard_exponential(len(area)) / area if draws else np.zeros(0)
+            keys = random.standard_exponential(count) / area if draws else np.zeros(0)
             chosen = _smallest(keys, draws)
-            rows, cols = np.divmod(places[members[chosen]].astype(np.int64), window.width)
+            rows, cols = np.divmod(members[chosen].astype(np.int64), window.width)
             numbers = (rows + window.row) * raster.grid.width + cols + window.col
-            found[int(value)] = _Tally(len(area), float(area.sum()), keys[chosen], numbers)
+            found[int(value)] = _Tally(count, float(area.sum()), keys[chosen], numbers)
         return found
 
     tallies: dict[int, _Tally] = {}

@@ -151,7 +151,8 @@ class _Matcher:
         raise UserError(
             f"The reference classes ({names}) are not the classes of the map ({self.listed}), or "
             "are numbered differently. Choose the right class field, or say in CLASS_PAIRS which "
-            f"class of the map each reference class is. These pairs agree best: {pairs or 'none'}"
+            "class of the map each reference class is. Check them against its legend, but these "
+            f"pairs agree best: {pairs or 'none'}"
         )
 
     def skip_placeholders(self) -> None:
