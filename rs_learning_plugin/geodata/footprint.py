@@ -38,7 +38,7 @@ class Footprint:
     def pixels(self) -> int:
         """At least as many as hold data."""
         heights, widths = (
-            np.minimum(side - np.arange(0, side, CELL, np.int64), CELL)
+            np.minimum(side - np.arange(0, side, CELL, dtype=np.int64), CELL)
             for side in self.window.shape
         )
         return int(heights @ self.cells @ widths)

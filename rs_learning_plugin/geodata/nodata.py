@@ -38,6 +38,18 @@ def mark_nodata(plane: np.ndarray, masked: Sequence[Range], missing: np.ndarray)
             missing |= (plane >= start) & (plane <= end)
 
 
+def has_values(
+    planes: Sequence[np.ndarray] | np.ndarray, values: Sequence[float], tolerance: float = 0
+) -> np.ndarray:
+    """The pixels at which every plane has its value."""
+    found = np.ones(planes[0].shape, bool)
+    for plane, value in zip(planes, values):
+        found &= np.abs(plane - value) <= tolerance if tolerance else plane == value
+        if not found.any():
+            break
+    return found
+
+
 def nodata_colours(bands: Sequence[Band]) -> list[tuple[list[int], float]]:
     """Where nodata is black or white in a colour image: its bands, from 0, and the value.
 

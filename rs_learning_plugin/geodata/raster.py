@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Callable, NamedTuple, TypeVar, Union
@@ -21,7 +22,7 @@ from .file_reader import FileReader
 from .footprint import Footprint, find_footprint, mosaic_cells
 from .gdal_errors import gdal_errors
 from .grid import Grid, Window
-from .nodata import mark_nodata, nodata_colours
+from .nodata import has_values, mark_nodata, nodata_colours
 from .resampling import resampled
 from .warping import WarpedReader
 
@@ -174,7 +175,7 @@ class Raster:
         def find() -> Footprint:
             for number, file in enumerate(self._files):
                 if file is self._readers[number] or file.grid == self.grid:
-                    found = find_footprint(file, lambda w, n=number: self._holds_data(n, w))
+                    found = find_footprint(file, partial(self._holds_data, number))
                     if found.cells.any():  # otherwise its bands are dead, and will be left out
                         break
             return found
@@ -189,7 +190,8 @@ class Raster:
                 packing = first.dataset.GetMetadataItem("COMPRESSION", "IMAGE_STRUCTURE") or ""
             settings = len(first.bands), self.grid.window, self._stored, "JPEG" in packing.split()
             collars = find_collars(self._stack, *settings)
-            gaps = Collar(list(range(len(first.bands))), 0)  # between the files of a mosaic
+            # Between the files of a mosaic.
+            gaps = Collar(list(range(len(first.bands))), [0] * len(first.bands))
             if first.bands[0].nodata is None and gaps not in collars:
                 collars += [] if mosaic_cells(first).all() else [gaps]
             return collars
@@ -253,17 +255,18 @@ class Raster:
         """
         band = self.bands[0]
         exact = np.float64 if "Int32" in band.data_type else np.float32
-        values, missing = self._stored(window, self._order[:1], dtype=exact)
+        values: np.ndarray = np.zeros((1, *window.shape), exact)
+        ((_, missing),) = self._fill(window, self._order[:1], values)
         mark_nodata(values[0], band.masked, missing)
         _unpack(band, values[0])
         return Block(values[0], ~missing)
 
-    def _stored(
-        self, window: Window, places: Sequence[int], dtype: type = np.float32
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The stored values of some bands, and the pixels that any of their files hides."""
-        values: np.ndarray = np.zeros((len(places), *window.shape), dtype)
-        return values, np.any([hidden for _, hidden in self._fill(window, places, values)], axis=0)
+    def _stored(self, window: Window, places: Sequence[int]) -> np.ndarray:
+        """The stored values of some bands; NaN where a band's file hides them."""
+        values = np.zeros((len(places), *window.shape), np.float32)
+        for planes, hidden in self._fill(window, places, values):
+            np.copyto(values[planes], np.nan, where=hidden)
+        return values
 
     def _fill(
         self, window: Window, places: Sequence[int], out: np.ndarray, resampling: str = "nearest"
@@ -289,22 +292,23 @@ class Raster:
         needed = places + sorted({place for rule in rules for place in rule} - set(places))
         values = np.zeros((len(needed), *shape), np.float32)
         missing = np.zeros((len(places) if by_band else 1, *shape), bool)
-        off = np.ones(shape, bool)
         for planes, hidden in self._fill(window, needed, values, resampling):
+            if self.collars:  # what is hidden connects no fill to the edge
+                np.copyto(values[planes], np.nan, where=hidden)
             missing[planes if by_band else slice(planes.start < len(places))] |= hidden
-            off &= hidden
 
         def planes_of(rule: list[int]) -> list[np.ndarray]:
             return [values[needed.index(place)] for place in rule]
 
         for collar in self.collars:
-            fill = collar.matches(planes_of(collar.bands)) & ~off
-            # A reduced view cannot show what is connected, and is only ever a sketch.
             if shape == window.shape:
-                fill = collar.under(window, fill, self.grid.window, self._stored)
-            missing |= fill
+                missing |= collar.under(
+                    window, planes_of(collar.bands), self.grid.window, self._stored
+                )
+            else:  # a reduced view cannot show what is connected, and is only ever a sketch
+                missing |= has_values(planes_of(collar.bands), collar.values)
         for channels, value in self._colours:
-            missing |= Collar(channels, value).matches(planes_of(channels))
+            missing |= has_values(planes_of(channels), [value] * len(channels))
         bands = [self._stack[place] for place in places]
         own = values[: len(places)]
         if sum(band.nodata is None for band in bands) >= _BANDS_FOR_ZERO_FILL and not own[0].all():
