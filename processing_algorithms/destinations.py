@@ -23,22 +23,21 @@ from qgis.PyQt import sip
 from ..rs_learning_plugin.bridge import qgis_layers
 from ..rs_learning_plugin.errors import UserError
 from ..rs_learning_plugin.geodata.outputs import Place, staged
-from ..rs_learning_plugin.geodata.vectors import (
-    Feature,
-    Layer,
+from ..rs_learning_plugin.geodata.vector_writer import (
     check_format_keeps_crs,
     check_other_tables_survive,
     check_written_units,
     write_layer,
 )
+from ..rs_learning_plugin.geodata.vectors import Feature, Layer
 
 _TABLE_FORMATS = (".csv", ".xlsx", ".ods")
 
 
 def place_of_output(text: str, default_extension: str) -> Place:
-    if text.startswith("ogr:"):
-        uri = QgsDataSourceUri(text[4:])
-        return Place(uri.database(), uri.table()) if uri.database() else Place.of(text[4:])
+    if source := re.fullmatch("(?:ogr:(?://)?|spatialite://)(.*)", text):
+        uri = QgsDataSourceUri(source[1])
+        return Place(uri.database(), uri.table()) if uri.database() else Place.of(source[1])
     # A drive letter's colon comes second; any other belongs to a provider's name.
     if text in ("", "TEMPORARY_OUTPUT") or re.match(r"\w{2,}:", text):
         return Place()

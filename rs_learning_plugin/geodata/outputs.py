@@ -58,8 +58,8 @@ def check_outputs(
     """
     sources = [Place.of(each) for each in inputs if each]
     earlier: list[Place] = []
-    for each in filter(None, outputs):
-        output = each if isinstance(each, Place) else Place(os.fspath(each))
+    for each in outputs:
+        output = each if isinstance(each, Place) else Place(os.fspath(each or ""))
         if not output.path:
             continue
         path = Path(output.path)

@@ -5,35 +5,21 @@ from __future__ import annotations
 import os
 import struct
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Union
 
 import numpy as np
 from numpy.typing import ArrayLike
-from osgeo import gdal, ogr
+from osgeo import ogr
 
 from ..errors import UserError
 from .gdal_errors import gdal_errors
-from .geopackage import check_table, holds_data, must_write_in_place, replace_table, transaction
 from .grid import Grid
-from .ground import spatial_reference
 from .legend import check_decoded
-from .outputs import PathLike, Place, check_outputs, staged
-
-_DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".shp": "ESRI Shapefile", ".fgb": "FlatGeobuf"}
-# Formats that hold several tables, of which only GeoPackage can have one replaced safely.
-_WORKBOOKS = (".sqlite", ".xlsx", ".ods")
-_FIELD_TYPES = {int: ogr.OFTInteger64, float: ogr.OFTReal, str: ogr.OFTString}
-_GEOMETRY_TYPES = {
-    "point": ogr.wkbPoint,
-    "polygon": ogr.wkbPolygon,
-    "multipolygon": ogr.wkbMultiPolygon,
-    "unknown": ogr.wkbUnknown,
-    "none": ogr.wkbNone,
-}
+from .outputs import PathLike, Place
+from .vector_sources import choose_layers, open_vector_file
+from .vector_writer import write_layer as write_layer  # the documented place to import it from
 
 
 @dataclass(frozen=True)
@@ -127,8 +113,8 @@ def read_layer(path: PathLike, name: str | None = None) -> Layer:
     """Read a vector file. `name`, or |layername=NAME, picks the layer where it holds several."""
     path, table = Place.of(path)
     with gdal_errors(f"Cannot read the vector file {path}"):
-        dataset = _open(path)
-        layers = _choose_layers(dataset, path, name or table)
+        dataset = open_vector_file(path)
+        layers = choose_layers(dataset, path, name or table)
         return replace(joined([_read(each) for each in layers]), path=path)
 
 
@@ -153,154 +139,3 @@ def joined(layers: Sequence[Layer]) -> Layer:
         fields[name] = kind if fields.get(name, kind) is kind else str
     features = [feature for layer in layers for feature in layer.features]
     return replace(layers[0], features=features, fields=fields)
-
-
-def layers_meant_by(path: str) -> list[str]:
-    """The layers that a path alone stands for. Refuses a file where that is not clear."""
-    with gdal_errors(f"Cannot read the vector file {path}"):
-        dataset = _open(path)
-        return [layer.GetName() for layer in _choose_layers(dataset, path, "")]
-
-
-def no_geometry(name: str) -> UserError:
-    return UserError(
-        f"{name} is a table with no geometry. If it has columns of coordinates, run 'Create points "
-        "layer from table' on it in QGIS, with their CRS, and give the result instead. The table's "
-        "first line must name the columns."
-    )
-
-
-def _open(path: str) -> gdal.Dataset:
-    flags = gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR
-    dataset = gdal.OpenEx(path, flags)
-    if dataset.GetDriver().ShortName == "ESRI Shapefile" and dataset.GetLayerCount() == 1:
-        # QGIS turns GDAL's decoding off for the whole process, so ask for what the file states.
-        stated = dataset.GetLayer(0).GetMetadata("SHAPEFILE")
-        if encoding := stated.get("ENCODING_FROM_CPG") or stated.get("ENCODING_FROM_LDID"):
-            return gdal.OpenEx(path, flags, open_options=[f"ENCODING={encoding}"])
-    return dataset
-
-
-def _choose_layers(dataset: gdal.Dataset, path: str, name: str) -> list[ogr.Layer]:
-    layers = [dataset.GetLayer(index) for index in range(dataset.GetLayerCount())]
-    layers = [layer for layer in layers if layer.GetGeomType() != ogr.wkbNone]
-    if not layers:
-        raise no_geometry(path)
-    names = [layer.GetName() for layer in layers]
-    if name in names:
-        return [layers[names.index(name)]]
-    if name:
-        raise UserError(f"{path} has no layer '{name}' with geometry. It has: {', '.join(names)}.")
-    if dataset.GetDriver().ShortName in ("KML", "LIBKML"):
-        return layers  # folders of one document
-    # A GPX file has five layers, whatever it holds.
-    if any(layer.GetFeatureCount() for layer in layers[1:]):
-        raise UserError(
-            f"{path} holds several layers: {', '.join(names)}. Add |layername=NAME to "
-            "the path to use one. To use all, join them with 'Merge vector layers' in QGIS."
-        )
-    return layers[:1]
-
-
-def check_format_keeps_crs(path: PathLike, crs: str) -> None:
-    """GeoJSON names a CRS by its code; without one, its coordinates are read back as degrees."""
-    if crs and Path(path).suffix.lower() in (".geojson", ".json"):
-        with gdal_errors("Cannot read the CRS"):
-            code = spatial_reference(crs).GetAuthorityCode(None)
-        if not code:
-            raise UserError(f"GeoJSON cannot hold this image's CRS. Save {path} as .gpkg instead.")
-
-
-def check_written_units(draft: Path, crs: str) -> None:
-    """Given a UTM zone in feet by QGIS, GDAL may store the zone's code, which means metres."""
-    with gdal_errors(f"Cannot write {draft.name}"):
-        wanted = spatial_reference(crs) if crs else None
-        if wanted is None or not wanted.IsProjected() or wanted.GetLinearUnits() == 1:
-            return
-        with gdal.OpenEx(str(draft), gdal.OF_VECTOR) as dataset:
-            stored = dataset.GetLayer(0).GetSpatialRef()
-            if stored is not None and stored.IsProjected() and stored.GetLinearUnits() == 1:
-                raise UserError(
-                    f"{draft.name} would say metres, but its coordinates are in "
-                    f"{wanted.GetLinearUnitsName()}. Save it as .gpkg or .shp instead."
-                )
-
-
-def check_other_tables_survive(output: Place) -> None:
-    if not holds_data(output.path):
-        return
-    if output.is_geopackage:
-        check_table(_with_table(output))
-    elif not output.table and Path(output.path).suffix.lower() in _WORKBOOKS:
-        failure = f"Cannot replace {output}; choose another file name"
-        with gdal_errors(failure), gdal.OpenEx(output.path, gdal.OF_VECTOR) as dataset:
-            names = [dataset.GetLayer(n).GetName() for n in range(dataset.GetLayerCount())]
-        if len(names) > 1:
-            raise UserError(
-                f"Writing {output} would erase its tables {', '.join(names)}. "
-                "Choose another file name."
-            )
-
-
-def _with_table(place: Place) -> Place:
-    return place._replace(table=place.table or Path(place.path).stem)
-
-
-def write_layer(path: PathLike | Place, layer: Layer) -> None:
-    """Write a GeoPackage, GeoJSON, Shapefile or FlatGeobuf, by the ending of `path`.
-
-    In a GeoPackage, one table is added or replaced: that of `path|layername=NAME`, or else the one
-    named as the file is. A workflow's result is never written over its inputs.
-    """
-    place = Place.of(path)
-    driver = _DRIVERS.get(Path(place.path).suffix.lower())
-    if driver is None:
-        raise UserError(f"The name {place.path} must end in one of {', '.join(_DRIVERS)}.")
-    if place.table and not place.is_geopackage:
-        raise UserError(f"Only a GeoPackage takes |layername=. Leave it out of {place}.")
-    check_format_keeps_crs(place.path, layer.crs)
-    check_outputs([place], layer.inputs)
-    check_other_tables_survive(place)
-    place = _with_table(place)
-    if place.is_geopackage and must_write_in_place(place):
-        replace_table(place, partial(_create_table, layer))
-        return
-    with staged(place.path) as draft, gdal_errors(f"Cannot write {path}"):
-        with gdal.GetDriverByName(driver).Create(str(draft), 0, 0, 0, gdal.GDT_Unknown) as dataset:
-            _create_table(layer, dataset, place.table)
-        check_written_units(draft, layer.crs)
-
-
-def _create_table(layer: Layer, dataset: gdal.Dataset, name: str) -> None:
-    driver = dataset.GetDriver().ShortName
-    # A Shapefile is in Latin-1 otherwise, with question marks for all other letters.
-    options = ["ENCODING=UTF-8"] if driver == "ESRI Shapefile" else []
-    if driver == "GPKG" and layer.has_field("fid") and not _is_key(layer, "fid"):
-        options.append("FID=feature_id")
-    reference = spatial_reference(layer.crs) if layer.crs else None
-    with transaction(dataset) if driver == "GPKG" else nullcontext():
-        table = dataset.CreateLayer(name, reference, _GEOMETRY_TYPES[layer.geometry], options)
-        for field_name, kind in layer.fields.items():
-            table.CreateField(ogr.FieldDefn(field_name, _FIELD_TYPES[kind]))
-        for feature in layer.features:
-            record = ogr.Feature(table.GetLayerDefn())
-            for index, (field_name, kind) in enumerate(layer.fields.items()):
-                if (value := feature.attributes.get(field_name)) is not None:
-                    record.SetField(index, _encodable(kind(value)))
-            if feature.wkb is not None:
-                geometry = ogr.CreateGeometryFromWkb(feature.wkb)
-                if layer.geometry == "multipolygon":
-                    geometry = ogr.ForceTo(geometry, ogr.wkbMultiPolygon)
-                record.SetGeometry(geometry)
-            table.CreateFeature(record)
-
-
-def _is_key(layer: Layer, name: str) -> bool:
-    """A fid that was copied from merged layers, or through a Shapefile, is none."""
-    is_whole = layer.fields[layer.field_named(name)] is int
-    return is_whole and len(set(layer.values(name))) == len(layer.features)
-
-
-def _encodable(value: Any) -> Any:
-    """A copied note may hold bytes that could not be decoded, which GDAL will not take back."""
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from disk import tables
+from qgis.core import QgsVectorLayer
 from rs_learning.rs_learning_plugin.geodata.vectors import read_layer, write_layer
 
 from scripts.dock_user import tabs
@@ -16,6 +17,15 @@ def test_undecodable_class_names_stop_the_start(user, leipzig):
     start.labels.choose(user.add_vector(user.folder / "old.shp"), "land_cover")
     user.click(start.start_button)
     assert "Data source encoding" in user.window.said[-1] and not user.dock.pages
+
+
+def test_a_table_of_coordinates_goes_on_in_a_copy(user, leipzig):
+    x, y = user.image.extent().center()
+    (user.folder / "field.csv").write_text(f"x,y,class\n{x},{y},town\n{x + 90},{y},water\n")
+    source = f"{(user.folder / 'field.csv').as_uri()}?xField=x&yField=y&crs=EPSG:32632"
+    user.start(user.project.addMapLayer(QgsVectorLayer(source, "field", "delimitedtext")))
+    user.press("1")
+    assert user.on_disk(user.folder / "image_labels.gpkg") == ["town", "water", "town"]
 
 
 def test_labels_are_not_added_to_whichever_table_comes_first(user, leipzig):

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -61,6 +63,14 @@ def test_an_algorithm_keeps_the_other_tables_and_loads_its_own(run, site, packag
         assert len(list(QgsVectorLayer(done["OUTPUT"]).getFeatures())) == count
 
 
+def test_a_locked_geopackage_does_not_cost_the_result(site, package):
+    with closing(sqlite3.connect(package)) as other, gdal.config_option("SQLITE_BUSY_TIMEOUT", "1"):
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(UserError, match=r"another program.*saved as all_2\.gpkg"):
+            write_layer(f"{package}|layername=found", site.labels)
+    assert tables(package) == OTHERS and tables("all_2.gpkg") == {"found": 24}
+
+
 def test_a_raster_in_a_geopackage_is_kept(site):
     with gdal_errors("copy"):
         gdal.Translate("ortho.gpkg", str(site.truth)).Close()
@@ -79,6 +89,9 @@ def test_other_outputs_do_not_erase_tables(run, site, package, tmp_path):
         run("classify", **site.inputs, OUTPUT_MODEL=package)
     with pytest.raises(QgsProcessingException, match="erase its tables labels, parcels"):
         run("suggestsamples", INPUT=site.image, OUTPUT=tmp_path / "all.sqlite")
+    inputs = site.inputs | {"LABELS": "all.sqlite|layername=labels"}
+    with pytest.raises(QgsProcessingException, match="is also an input"):
+        run("suggestsamples", **inputs, OUTPUT="spatialite://dbname='all.sqlite' table=\"labels\"")
     assert contents(tmp_path) == before
 
 
