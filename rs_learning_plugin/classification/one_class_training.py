@@ -47,4 +47,4 @@ def train_one_class(
         space = fit_space(groups, rest.pixels.features, tuned, progress)
         estimator = method.create(**_SETTINGS, random_state=seed)
         estimator.fit(space.project(both.pixels.features), both.classes, None, both.folds, progress)
-    return Training(both, space, estimator, pool.take(none), None)
+    return Training(both, space, estimator, pool.take(none), None, pool, one_class=True)

@@ -23,7 +23,7 @@ _IMITATED_PIXELS = 4000
 
 def scores_of(classifier: PixelClassifier, features: np.ndarray) -> np.ndarray:
     """Scores (classes, pixels) of features (pixels, features), before any smoothing."""
-    return classifier.scorer.scores(classifier.mixing @ features.T - classifier.shift[:, None])
+    return classifier.pixel_scores(features.T)
 
 
 def doubtful_labels(training: Training) -> list[tuple[int, int]]:

@@ -12,21 +12,26 @@ from ..features.dense import Stored, prefixed
 from ..features.recipe import FEATURE_SETS, LINK_STEPS, Recipe
 from .pixel_classifier import PixelClassifier
 from .scorers import GaussianScorer, KernelScorer, Scorer
+from .signatures import Signature
 
 _SCORERS: dict[str, type[Scorer]] = {"kernel": KernelScorer, "gaussian": GaussianScorer}
 _RECIPE_ARRAYS = ("centre", "spread", "projection", "brightness", "edges")
 _MAX_COMPONENTS = 64
 # Each form has a feature name of its own, so that releases without it refuse the file.
 _ENRICHED = "enriched"
-_SECOND_FORM = "-2"  # with logarithms
+_SECOND_FORM = "-2"  # with logarithms, signatures, or added features in anchored tiles
+_SIGNATURE_ARRAYS = ("whitener", "centres", "background")
 
 
 def store_classifier(classifier: PixelClassifier) -> Stored:
     recipe, scorer = classifier.recipe, classifier.scorer
     features = _ENRICHED if recipe.added else "spatial" if recipe.spatial else "spectral"
     later = {} if recipe.knees is None else {"recipe/knees": recipe.knees}
+    for each in classifier.signatures:
+        own = {name: getattr(each, name) for name in _SIGNATURE_ARRAYS}
+        later.update(prefixed(f"signatures/{each.position}", own))
     settings = {
-        "features": features + _SECOND_FORM * bool(later),
+        "features": features + _SECOND_FORM * bool(later or recipe.added),
         "scorer": next(name for name, kind in _SCORERS.items() if isinstance(scorer, kind)),
         "smoothing": classifier.smoothing,
         "sharpness": classifier.sharpness,
@@ -73,6 +78,11 @@ def restore_classifier(
         kind(*stored),
         int(settings["smoothing"]),
         float(settings["sharpness"]),
+        signatures=tuple(
+            Signature(n, *(single(f"signatures/{n}/{name}") for name in _SIGNATURE_ARRAYS))
+            for n in range(classes)
+            if f"signatures/{n}/whitener" in arrays
+        ),
     )
     if not _is_consistent(classifier, bands, classes):
         raise ValueError("its parts do not fit together")
@@ -95,5 +105,6 @@ def _is_consistent(classifier: PixelClassifier, bands: int, classes: int) -> boo
         and 0 <= classifier.smoothing <= len(LINK_STEPS) * recipe.spatial
         and 0 < classifier.sharpness < np.inf
         and classes > 1
+        and all(each.fits(recipe.components, classes) for each in classifier.signatures)
         and classifier.scorer.fits(dimensions, classes)
     )

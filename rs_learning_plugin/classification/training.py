@@ -17,6 +17,7 @@ from .examples import Examples, Pixels
 from .feature_space import FeatureSpace, fit_space
 from .methods import Method
 from .pixel_classifier import PixelClassifier
+from .signature_fit import fit_signatures
 from .surroundings import Surroundings
 
 POOL_PIXELS = 4000
@@ -32,14 +33,19 @@ class Training:
     estimator: Any
     unlabelled: Pixels  # the estimator's samples after the examples
     surroundings: Surroundings | None
+    pool: Pixels
+    one_class: bool = False  # whether the first class's examples are only unlabelled pixels
 
     def classifier(self, recipe: Recipe) -> PixelClassifier:
         with single_threaded_blas():
             smoothing = self.surroundings.best_smoothing() if self.surroundings else 0
+            pool = self.pool.features[:, : recipe.components]
+            signatures = (
+                fit_signatures(self.examples, pool, self.one_class) if recipe.spatial else ()
+            )
         space, scorer = self.space, self.estimator.scorer_
-        return PixelClassifier(
-            recipe, space.mixing, space.shift, scorer, smoothing, self.estimator.sharpness_
-        )
+        parts = (space.mixing, space.shift, scorer, smoothing, self.estimator.sharpness_)
+        return PixelClassifier(recipe, *parts, signatures=signatures)
 
 
 def train(
@@ -78,7 +84,7 @@ def train(
             progress=progress,
             **extras,
         )
-    return Training(examples, space, estimator, unlabelled, surroundings)
+    return Training(examples, space, estimator, unlabelled, surroundings, pool)
 
 
 def _with_neighbours(

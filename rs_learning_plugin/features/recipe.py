@@ -74,8 +74,17 @@ class Recipe:
 
     def compute(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
         """Features (size, rows, cols) for all but the halo of `values` (bands, rows, cols)."""
-        bands = len(self.centre)
-        planes = _project(self.projection, with_logarithms(values[:bands], self.knees), self.centre)
+        return self.from_components(self.project(values), values[len(self.centre) :], valid)
+
+    def project(self, values: np.ndarray) -> np.ndarray:
+        """The components of (bands, ...) values; added planes are passed over."""
+        bands = with_logarithms(values[: len(self.centre)], self.knees)
+        return _project(self.projection, bands, self.centre)
+
+    def from_components(
+        self, planes: np.ndarray, added: np.ndarray, valid: np.ndarray
+    ) -> np.ndarray:
+        """The rest of `compute`. It sets `planes` to 0 where they are not valid."""
         if not valid.all():
             planes *= valid
         if not self.spatial:
@@ -85,7 +94,7 @@ class Recipe:
         split = self.components * (1 + len(MEAN_LEVELS))
         means = features[:split].reshape(-1, self.components, height, width)
         textures = features[split : self.size - self.added].reshape(-1, TEXTURES, height, width)
-        features[self.size - self.added :] = crop_to(values[bands:], height)
+        features[self.size - self.added :] = crop_to(added, height)
         # Dividing by the sum of the mask keeps nodata out of its neighbours' means.
         shares = [1 / np.maximum(s, 1) for s in window_sums(valid.astype(np.float32), _STEPS)]
 
