@@ -52,6 +52,11 @@ class Backbone:
         tokens = patches.reshape(rows * columns, -1) @ self._kernel
         return np.vstack([self._class_token, tokens + self._positions_for(rows, columns)])
 
+    def embed_some(self, patches: np.ndarray, numbers: np.ndarray, side: int) -> np.ndarray:
+        """Likewise of some (tokens, PATCH, PATCH, 3) patches of a tile, numbered row by row."""
+        tokens = ((patches - _MEAN) / _STD).reshape(len(patches), -1) @ self._kernel
+        return np.vstack([self._class_token, tokens + self._positions_for(side, side)[numbers]])
+
     def advance(self, tokens: np.ndarray, start: int, stop: int) -> np.ndarray:
         """Take tokens that have passed `start` layers on until they have passed `stop`."""
         tokens = tokens.copy()

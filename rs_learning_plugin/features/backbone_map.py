@@ -43,6 +43,11 @@ class BackboneMap:
     def tile(self) -> int:
         return self.cells * self.stride
 
+    def backbone(self) -> Backbone:
+        if self.load is None:
+            raise RuntimeError("The backbone was used before its weights were found.")
+        return self.load(self.layers[-1])
+
     def compute(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
         shares = cell_means(valid, self.shrink)
         pixels = cell_means(values, self.shrink) / np.maximum(shares, 1e-6)
@@ -67,9 +72,7 @@ class BackboneMap:
         (top, left), (bottom, right) = places.min(axis=0), places.max(axis=0) + 1
         if not valid.all():
             pixels = np.where(valid[..., None], pixels, pixels[valid].mean(axis=0))
-        if self.load is None:
-            raise RuntimeError("The backbone was used before its weights were found.")
-        network = self.load(self.layers[-1])
+        network = self.backbone()
         tokens = network.embed(pixels[top * PATCH : bottom * PATCH, left * PATCH : right * PATCH])
         for number, (start, stop) in enumerate(zip((0, *self.layers), self.layers)):
             tokens = network.advance(tokens, start, stop)

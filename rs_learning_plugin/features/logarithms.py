@@ -11,7 +11,10 @@ import numpy as np
 _NOISE_EXPONENTS = (0.6, 2.0)
 _SPECKLE = 0.2  # the median log ratio of neighbours, at every level
 _RANGE = 28  # the 98th percentile over the 2nd
-_TAIL = 1.2  # the standard deviation over the median
+# The standard deviation over the median: in a narrow range, which clouds leave, and in a wider one.
+_TAILS = (4.0, 1.2)
+_MODEST_RANGE = 10
+_MANY_BANDS = 40  # a few speckled ones among so many are a spectrometer's noisy bands
 _LEAST_NOISE = 0.025  # as _SPECKLE; what speckle filters leave
 _LEAST_POSITIVE = 0.8  # removing thermal noise leaves some values at or below 0
 _STEP = 3  # pixels between neighbours, since products are oversampled
@@ -31,7 +34,7 @@ def fit_knees(patches: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray | 
         rows, cols = np.argwhere(valid[:, _STEP:] & valid[:, :-_STEP])[::stride].T
         pairs.append(np.stack([values[:, rows, cols], values[:, rows, cols + _STEP]], axis=1))
     knees = np.array([_knee(band) for band in np.concatenate(pairs, axis=2)], np.float32)
-    return knees if knees.any() else None
+    return knees if np.mean(knees > 0) > 0.5 * (len(knees) > _MANY_BANDS) else None
 
 
 def with_logarithms(values: np.ndarray, knees: np.ndarray | None) -> np.ndarray:
@@ -51,7 +54,9 @@ def _knee(pairs: np.ndarray) -> float:
     if positive.max() <= 255 and (positive == positive.round()).all():
         return 0  # already stretched for display
     low, middle, high = np.percentile(positive[0], [2, 50, 98])
-    is_wide = high > _RANGE * low or positive.std() > _TAIL * middle
+    is_wide = (
+        high > _RANGE * low or positive.std() > middle * _TAILS[int(high > _MODEST_RANGE * low)]
+    )
     ratios = np.abs(np.log(positive[0] / positive[1]))
     if np.median(ratios) < (_LEAST_NOISE if is_wide else _SPECKLE) or pairs.min() < -high:
         return 0

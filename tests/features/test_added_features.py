@@ -15,6 +15,7 @@ from rs_learning.rs_learning_plugin.geodata.vectors import Feature, Layer, read_
 from rs_learning.rs_learning_plugin.progress import SILENT
 from rs_learning.rs_learning_plugin.threads import single_threaded_blas
 from rs_learning.rs_learning_plugin.workflows.apply_classifier import apply_classifier
+from rs_learning.rs_learning_plugin.workflows.backbone_files import BackboneSource
 from rs_learning.rs_learning_plugin.workflows.classify import classify
 from rs_learning.rs_learning_plugin.workflows.features.extractors import colours_of
 from rs_learning.rs_learning_plugin.workflows.land_cover.enrichment import EnrichedRaster
@@ -44,7 +45,7 @@ def test_a_feature_model_adds_what_the_spatial_features_lack_and_is_embedded(wov
     assert np.array_equal(read(tmp_path / "again.tif"), read(tmp_path / "map.tif"))
 
 
-def test_fine_imagery_gets_the_backbone_only_if_it_is_at_hand(
+def test_fine_imagery_gets_the_backbone_unless_it_cannot_be_fetched(
     woven, backbone, offline, heard, tmp_path
 ):
     values = np.vstack([woven.values, woven.values[:1]])[:, :128, :128] * 30
@@ -52,11 +53,16 @@ def test_fine_imagery_gets_the_backbone_only_if_it_is_at_hand(
     image = save(tmp_path / "16 bits.tif", values.astype(np.uint16), FINE)
     labels, model = examples(image, woven.classes[:4, :4], 3), tmp_path / "model.rslm"
     options = {"progress": heard.progress, "method": "svm"}
-    assert classify(image, labels, "class", backbone=offline, **options).model().enrichment is None
-    assert "Features: spatial" in heard.text() and "88 MB" in heard.text()
-    classify(
-        image, labels, "class", tmp_path / "map.tif", None, model, backbone=backbone, **options
-    )
+
+    def fail(*_):
+        raise OSError("no route")
+
+    learner = classify(image, labels, "class", backbone=BackboneSource(download=fail), **options)
+    assert learner.model().enrichment is None
+    assert "Going on with the spatial features" in heard.text() and "no route" in heard.text()
+    weights = backbone.weights_file()
+    online = BackboneSource(download=lambda _, path, __: shutil.copy(weights, path))
+    classify(image, labels, "class", tmp_path / "map.tif", None, model, backbone=online, **options)
     assert "Features: backbone" in heard.text() and model.stat().st_size < 2**20
     assert accuracy(tmp_path / "map.tif", woven.classes[:4, :4]) > 0.65
     assert not read(tmp_path / "map.tif")[:9].any()
@@ -64,7 +70,7 @@ def test_fine_imagery_gets_the_backbone_only_if_it_is_at_hand(
     assert np.array_equal(read(tmp_path / "again.tif"), read(tmp_path / "map.tif"))
     for source, features in ((image, "spatial"), (woven.image, "auto")):  # the second is 10 m
         marks = labels if source is image else woven.labels
-        learner = classify(source, marks, "class", features=features, backbone=backbone, **options)
+        learner = classify(source, marks, "class", features=features, backbone=offline, **options)
         assert learner.model().enrichment is None
 
 

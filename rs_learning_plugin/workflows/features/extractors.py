@@ -14,7 +14,6 @@ from ...features.backbone import DEPTH
 from ...features.backbone_map import BackboneMap
 from ...features.dense import Stored
 from ...features.photograph import Photograph, Stretch
-from ...geodata.ground import pixel_metres
 from ...geodata.patches import sample_patches, usable_bands
 from ...geodata.raster import Raster
 from ...geodata.region import Region
@@ -130,15 +129,7 @@ def learned_for(
         from ..learn_features import learn_features
 
         return learn_features(raster, layers=layers, seed=seed, progress=progress)
-    model = FeatureModel.of(source)
-    model.check_image(raster, progress)
-    learnt, given = model.pixel_metres, pixel_metres(raster.grid)
-    if learnt and given and not 0.5 <= given / learnt <= 2:
-        progress.warn(
-            f"The feature model was learnt on {learnt:.3g} m pixels, and {raster.name} has "
-            f"{given:.3g} m pixels. Features learnt at this size may do better."
-        )
-    return model
+    return FeatureModel.of(source).for_image(raster, progress)
 
 
 def restore_extractor(

@@ -45,7 +45,7 @@ def sample_with(
     if features == "learned":
         extractor = learned_for(raster, feature_model, seed, progress.part(0, 0.3))
     elif features == "backbone":
-        shrink = 2 if raster.grid.window.size > _SHRUNK_PIXELS else 1
+        shrink = 2 if raster.footprint.pixels > _SHRUNK_PIXELS else 1
         view = BackboneView(*colours_of(raster, colour_bands), BackboneMap(_LAYERS, shrink))
         extractor = ready(view, backbone, progress.part(0, 0.3))
     else:
@@ -56,7 +56,7 @@ def sample_with(
 def _choose(raster: Raster, backbone: BackboneSource | None, progress: Progress) -> tuple[str, str]:
     if not _is_photograph(raster):
         return "spatial", ""
-    if raster.grid.window.size > _MAX_PIXELS:
+    if raster.footprint.pixels > _MAX_PIXELS:
         return "spatial", "The backbone is usually more accurate, but would take long on so much."
     if not backbone_if_possible(backbone, progress, "spatial"):
         return "spatial", ""

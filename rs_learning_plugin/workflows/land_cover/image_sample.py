@@ -18,7 +18,7 @@ from ...geodata.labels import PixelLabels
 from ...geodata.patches import Patch, sample_patches, usable_bands
 from ...geodata.raster import Block, Raster, RasterSource
 from ...geodata.region import Region
-from ...geodata.vectors import Layer, LayerSource
+from ...geodata.vectors import LayerSource
 from ...progress import SILENT, Progress
 from ...thinning import thin
 from ...threads import map_in_order, single_threaded_blas
@@ -56,11 +56,7 @@ class ImageSample(PixelFeatures):
         if features not in FEATURE_SETS:
             raise UserError(f"There are no features '{features}'. Choose from {FEATURE_SETS}.")
         raster = Raster.of(image)
-        region = Region(
-            raster.grid,
-            None if area is None else Layer.of(area),
-            None if mask is None else Raster.of(mask),
-        )
+        region = Region(raster.grid, area, mask)
         self._region = region
         self._halo = SPATIAL_HALO if features == "spatial" else 0
         reading = 0.1 if extractor else 0.7
