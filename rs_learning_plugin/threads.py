@@ -9,10 +9,12 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from importlib import import_module
 from typing import Any, Callable, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from . import blas
 from .progress import SILENT, Progress
 
 Item = TypeVar("Item")
@@ -35,6 +37,8 @@ def single_threaded_blas() -> Iterator[None]:
 
     The setting is process-wide, so the last of several overlapping jobs restores it.
     """
+    if not blas.NUMPY_HAS_BLAS:
+        import_module("scipy.linalg")  # its BLAS does the work, and must be there to be limited
     with _limit_lock:
         if not _limit_users:
             _limit.enter_context(_blas("scipy.linalg" in sys.modules).limit(limits=1))
