@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Callable
 
 import numpy as np
+from osgeo import gdal
 
 from .datasets import has_random_access
 from .file_reader import FileReader
@@ -136,13 +137,16 @@ def _is_sparse(cells: np.ndarray, whole: Window, holds_data: Callable[[Window], 
 def _without_blank_tiles(reader: FileReader, holds_data: Callable[[Window], bool]) -> np.ndarray:
     """A GeoTIFF leaves its empty tiles out, or packs them all to the same few bytes."""
     whole, (height, width) = reader.grid.window, reader.tile_shape
-    tiles = [(x, y) for y, x in np.ndindex(-(-whole.height // height), -(-whole.width // width))]
     is_interleaved = reader.dataset.GetMetadataItem("INTERLEAVE", "IMAGE_STRUCTURE") != "BAND"
     numbers = [1] if is_interleaved else range(1, reader.dataset.RasterCount + 1)
 
     def window_of(x: int, y: int) -> Window:
         return Window(y * height, x * width, height, width)
 
+    everything = Window(0, 0, -(-whole.height // height), -(-whole.width // width))
+    tiles, absent = _written_tiles(reader, everything, numbers)
+    if absent and holds_data(window_of(*absent)):  # without nodata, they read as zeros
+        tiles = [(x, y) for y, x in np.ndindex(everything.shape)]
     contents = list(_small_tiles(reader, tiles, numbers))
     blank = set()
     # Tiles on the right and lower edge are padded, and so may differ from the rest.
@@ -152,6 +156,29 @@ def _without_blank_tiles(reader: FileReader, holds_data: Callable[[Window], bool
             blank |= set() if holds_data(example) else {content}
     kept = [window_of(*tile) for tile, content in zip(tiles, contents) if content not in blank]
     return _cells_of(kept, whole)
+
+
+def _written_tiles(
+    reader: FileReader, everything: Window, numbers: range | list[int]
+) -> tuple[list[tuple[int, int]], tuple[int, int] | None]:
+    """The tiles that the file holds, and one that it does not. GDAL searches far faster than we."""
+    (height, width), data = reader.tile_shape, gdal.GDAL_DATA_COVERAGE_STATUS_DATA
+    empty = gdal.GDAL_DATA_COVERAGE_STATUS_EMPTY
+    tiles, absent, parts = [], None, [everything]
+    with reader.lock:
+        bands = [reader.dataset.GetRasterBand(number) for number in numbers]
+        while parts:
+            row, col, rows, cols = part = parts.pop()
+            pixels = Window(row * height, col * width, rows * height, cols * width)
+            top, left, down, across = pixels.intersection(reader.grid.window)
+            found = [b.GetDataCoverageStatus(left, top, across, down, data)[0] for b in bands]
+            if all(each == empty for each in found):
+                absent = col, row
+            elif max(rows, cols) <= 4:
+                tiles += [(col + x, row + y) for y, x in np.ndindex(rows, cols)]
+            else:
+                parts += part.split(-(-max(rows, cols) // 4))
+    return sorted(tiles, key=lambda tile: tile[::-1]), absent
 
 
 def _small_tiles(

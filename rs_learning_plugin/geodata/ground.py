@@ -10,7 +10,8 @@ from .grid import Grid, Window
 
 # Within this, a projection's own units are taken as true, so 10 m pixels count as 100 m².
 _TOLERATED_DISTORTION = 0.01
-_AREA_LATTICE = 64
+_AREA_LATTICE = 64  # nodes a side, at most
+_NODE_METRES = 5000  # over which a pixel's area is linear to a millionth
 
 
 def spatial_reference(crs: str) -> osr.SpatialReference:
@@ -83,16 +84,17 @@ class PixelAreas:
         if self._uniform:
             return np.broadcast_to(self.typical, window.shape)
         # Area varies smoothly, so it is measured on a lattice and interpolated.
-        rows, down = _lattice(window.row, window.height)
-        cols, across = _lattice(window.col, window.width)
+        count = min(2 + int(max(window.shape) * self.typical**0.5 / _NODE_METRES), _AREA_LATTICE)
+        rows, down = _lattice(window.row, window.height, count)
+        cols, across = _lattice(window.col, window.width, count)
         ground = _ground_areas(self._grid, rows, cols)
         return down @ np.nan_to_num(np.asarray(ground), nan=self.typical) @ across.T
 
 
-def _lattice(start: int, length: int) -> tuple[np.ndarray, np.ndarray]:
+def _lattice(start: int, length: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Nodes along one axis, and the matrix that interpolates from them to every pixel."""
     centres = start + 0.5 + np.arange(length)
-    nodes = np.linspace(centres[0], centres[-1], min(length, _AREA_LATTICE))
+    nodes = np.linspace(centres[0], centres[-1], min(length, count))
     return nodes, np.column_stack([np.interp(centres, nodes, unit) for unit in np.eye(len(nodes))])
 
 
