@@ -14,7 +14,6 @@ from qgis.core import (
     QgsProcessingLayerPostProcessorInterface,
     QgsProcessingOutputLayerDefinition,
     QgsProperty,
-    QgsRasterLayer,
 )
 
 from ..rs_learning_plugin.bridge import qgis_layers
@@ -110,12 +109,6 @@ class Call:
 
     def scheduler(self) -> str | None:
         return self.text("SCHEDULER").strip() or None
-
-    def raster_layer(self, name: str = "INPUT") -> QgsRasterLayer:
-        layer = self.algorithm.parameterAsRasterLayer(self.parameters, name, self.context)
-        if layer is None:
-            raise UserError(self.algorithm.invalidRasterError(self.parameters, name))
-        return layer
 
     def raster(self, name: str) -> Raster:
         if not self.rasters(name):

@@ -64,8 +64,7 @@ def test_an_algorithm_keeps_the_other_tables_and_loads_its_own(run, site, packag
 
 
 def test_a_locked_geopackage_does_not_cost_the_result(site, package):
-    impatient = gdal.config_option("OGR_SQLITE_PRAGMA", "busy_timeout=1")
-    with closing(sqlite3.connect(package)) as other, impatient:
+    with closing(sqlite3.connect(package)) as other:
         other.execute("BEGIN IMMEDIATE")
         with pytest.raises(UserError, match=r"another program.*saved as all_2\.gpkg"):
             write_layer(f"{package}|layername=found", site.labels)
