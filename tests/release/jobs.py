@@ -111,7 +111,7 @@ class Jobs:
 
 def content(value):
     """All that an output holds. A GeoPackage's bytes also hold the time."""
-    if not isinstance(value, str):
+    if not isinstance(value, str) or not Path(value).is_absolute():
         return value
     if not value.endswith(".gpkg"):
         return hashlib.sha256(Path(value).read_bytes()).hexdigest()
