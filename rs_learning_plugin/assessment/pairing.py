@@ -36,9 +36,10 @@ def better_pairing(counts: np.ndarray) -> bool:
             chain.append(partners[chain[-1]])
         # A class that the map confuses with one it lacks is still a class of the reference.
         is_closed = partners[chain[-1]] == start or not counts[:, start].any()
-        gain = gained[chain].sum()
-        is_most = 2 * gain > min(counts[chain].sum(), counts[:, partners[chain]].sum())
-        if is_closed and is_most and _is_far_more(gain, kept[chain].sum(), _SWAP_RATIO):
+        # Each reference class lies mostly in the class that it would go to.
+        is_most = (2 * gained[chain] > counts[:, partners[chain]].sum(axis=0)).all()
+        is_far_more = _is_far_more(gained[chain].sum(), kept[chain].sum(), _SWAP_RATIO)
+        if is_closed and is_most and is_far_more:
             return True
     return False
 

@@ -135,3 +135,10 @@ def test_points_of_unknown_design_get_no_interval_and_no_area(site, tmp_path):
     assert "Overall accuracy" not in report and "Estimated area" not in report
     stated = assess_accuracy(path, bare, design="stratified").accuracy
     assert stated.areas == assess_accuracy(path, answered(sample, path, truth)).accuracy.areas
+
+
+def test_a_sample_merged_with_a_larger_one_counts_each_point_once(site):
+    path, truth, _, sample = site
+    small, large = (answered(each, path, truth) for each in (sample, validation_sample(path, 500)))
+    merged = assess_accuracy(path, replace(large, features=small.features + large.features))
+    assert merged.accuracy.counts.sum() == 500 and not merged.warnings

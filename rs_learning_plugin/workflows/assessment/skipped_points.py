@@ -32,6 +32,8 @@ def points_in_use(
     if not is_numbered and not _is_shuffled(layer, design.strata[np.argsort(owners)]):
         last = np.inf
     kept = in_design & (order <= last)
+    if design.is_known:
+        kept &= _once(layer, owners, labelled)
     if at_random:
         kept &= labelled
     strata, counts = design.strata[kept], np.ones(kept.sum())
@@ -54,6 +56,14 @@ def points_in_use(
         np.append(sample.reference, np.full(len(where), SKIPPED)),
         np.append(counts, lacking[where] * min(gaps / lacking.sum(), 1)),
     )
+
+
+def _once(layer: Layer, owners: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """Merged layers may repeat a point, which adds no evidence. A labelled copy is the one kept."""
+    first: dict[bytes | None, int] = {}
+    for at in np.argsort(~labelled, kind="stable"):
+        first.setdefault(layer.features[owners[at]].wkb, owners[at])
+    return np.isin(owners, list(first.values()))
 
 
 def _numbers(layer: Layer, name: str) -> np.ndarray:
