@@ -9,6 +9,7 @@ from ..rs_learning_plugin.bridge.styles import style_samples
 from .base import POINTS, tr
 from .land_cover import LandCoverAlgorithm
 from .region import add_region, region_options
+from .suitability import ALLOW_UNSUITABLE, add_allow_unsuitable
 
 if TYPE_CHECKING:
     from .call import Call
@@ -21,8 +22,9 @@ class AdaptClassifier(LandCoverAlgorithm):
         bands. It also suggests samples in the new image. Label them and run this again with them:
         the old labels then count for less, and those that the new ones contradict are dropped.
 
-        For another date of the same place the first map is often good. For another place, label
-        a few batches before you trust it."""
+        For another date of the same place the first map is often good. Where the labels are not
+        yet enough, as is usual for another place, the map and the model are refused. Skip those
+        outputs to get the samples alone."""
 
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
         self.add_image()
@@ -36,6 +38,7 @@ class AdaptClassifier(LandCoverAlgorithm):
         self.add_method(ADAPTATIONS)
         self.add_features()
         add_region(self)
+        add_allow_unsuitable(self)
         self.add_seed()
         self.add_training_outputs()
         self.add_sink("OUTPUT_SAMPLES", "Samples to label", POINTS, optional=True, by_default=True)
@@ -63,6 +66,7 @@ class AdaptClassifier(LandCoverAlgorithm):
             },
             keep_labels=call.flag("KEEP_LABELS"),
             **region_options(call),
+            allow_unsuitable=call.flag(ALLOW_UNSUITABLE),
             seed=call.integer("SEED"),
             progress=call.progress,
         )

@@ -83,8 +83,8 @@ class ShiftTest:
         explained = novelty.mean() - max(self._prototypes.novelty(matched).mean(), 0)
         if explained < _EXPLAINED and self.spectra.novelty(spectra) < _NOVEL_BANDS:
             return 0
-        classes, moved = _classes(scorer, points), (matched, self._prototypes.translated(points))
-        changed = max(float(np.mean(_classes(scorer, each) != classes)) for each in moved)
+        classes, moved = classes_of(scorer, points), (matched, self._prototypes.translated(points))
+        changed = max(float(np.mean(classes_of(scorer, each) != classes)) for each in moved)
         return changed if changed > _CHANGED_SHARE else 0
 
     def paired_share(self, pairs: Pairs, scorer: Scorer) -> float | None:
@@ -101,7 +101,7 @@ class ShiftTest:
         old, novelty = self.points[pairs.which], self._prototypes.novelty(pairs.points)
         moved = np.linalg.norm(pairs.points - old, axis=1)
         counted = ~((moved > _REAL_CHANGE * np.median(moved)) & (novelty < _FAMILIAR))
-        before, after = (_classes(scorer, each[counted]) for each in (old, pairs.points))
+        before, after = (classes_of(scorer, each[counted]) for each in (old, pairs.points))
         changed = float(np.mean(before != after))
         areas = [np.bincount(each, minlength=len(scorer.offsets)) for each in (before, after)]
         net = np.abs(areas[0] - areas[1]).sum() / (2 * len(before))
@@ -113,7 +113,7 @@ class ShiftTest:
         return Prototypes(self.points, self.drawn)
 
 
-def _classes(scorer: Scorer, points: np.ndarray) -> np.ndarray:
+def classes_of(scorer: Scorer, points: np.ndarray) -> np.ndarray:
     return scorer.scores(points.T).argmax(axis=0)
 
 

@@ -25,15 +25,19 @@ from ..progress import SILENT, Progress
 from ..threads import single_threaded_blas
 from .apply_classifier import check_map_outputs
 from .classify import Learner, write_outputs
+from .land_cover.adaptation_check import check_adapted
 from .land_cover.image_sample import ImageSample
 from .land_cover.source_labels import SourceLabels, source_labels
 from .suggest_samples import NothingLeft, next_batch, suggestion_layer
+
+_POLYGON_WORTH = 2  # points
 
 
 @dataclass(frozen=True)
 class Adapted:
     learner: Learner
     dropped: Layer  # source pixels, in the source's coordinates, with their `class`
+    own_labels: int  # how many points the image's own labels are worth
 
 
 def adapt(
@@ -73,11 +77,14 @@ def adapt(
     records = [{"class": legend[each].label} for each in theirs.classes[gone]]
     pixels, fields = theirs.pixels.take(gone), {"class": legend.label_type}
     dropped = pixel_layer(source.grid, pixels.rows, pixels.cols, records, fields)
+    worth = np.minimum(np.unique(target.folds, return_counts=True)[1], _POLYGON_WORTH).sum()
     there, here = (
         TrainingPixels.of(grid, each.pixels.rows, each.pixels.cols, each.folds)
         for grid, each in ((source.grid, theirs), (sample.raster.grid, target))
     )
-    return Adapted(Learner(sample, legend, training, rule.method, there + here), dropped)
+    return Adapted(
+        Learner(sample, legend, training, rule.method, there + here), dropped, int(worth)
+    )
 
 
 def adapt_classifier(
@@ -98,10 +105,15 @@ def adapt_classifier(
     keep_labels: bool = False,
     area: LayerSource | None = None,
     mask: RasterSource | None = None,
+    allow_unsuitable: bool = False,
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> tuple[Adapted, Layer]:
-    """One round: write the named files, and return the result with the next samples to label."""
+    """One round: write the named files, and return the result with the next samples to label.
+
+    Where the labels are not enough for a sound map, naming a file is refused, unless
+    `allow_unsuitable`. With no file named, the samples are always given.
+    """
     raster, other, source_layer = Raster.of(image), Raster.of(source_image), Layer.of(source)
     layer = None if labels is None else Layer.of(labels)
     inputs = [*raster.files, *other.files, source_layer.path, layer.path if layer else None]
@@ -111,9 +123,11 @@ def adapt_classifier(
     marked = label_pixels(layer, field, raster.grid, styles, seed, progress) if layer else None
     sample = ImageSample(raster, features, area, mask, seed, progress.part(0, 0.1))
     theirs = source_labels(
-        sample, other, source_layer, source_field, styles, progress.part(0.1, 0.2)
+        sample, other, source_layer, source_field, styles, progress.part(0.1, 0.2), region
     )
     adapted = adapt(sample, theirs, marked, method, progress.part(0.2, 0.3))
+    if (output or confidence or model_file) and not allow_unsuitable:
+        check_adapted(adapted.learner, theirs, adapted.own_labels, progress.part(0.3, 0.3))
     progress.info(
         f"Dropped {len(adapted.dropped.features)} of {len(theirs.examples.pixels)} source pixels."
     )
@@ -128,8 +142,6 @@ def adapt_classifier(
     samples = suggestion_layer(batch, raster.grid, field, kind, layer if keep_labels else None)
     model = adapted.learner.model()
     write_outputs(model, raster, region, output, confidence, model_file, progress.part(0.3, 1))
-    inputs_read = source_layer, layer, area
-    learner = replace(adapted.learner, inputs=inputs_read)
-    return Adapted(learner, adapted.dropped.made_from(*inputs_read)), samples.made_from(
-        *inputs_read
-    )
+    read = source_layer, layer, area
+    learner, dropped = replace(adapted.learner, inputs=read), adapted.dropped.made_from(*read)
+    return replace(adapted, learner=learner, dropped=dropped), samples.made_from(*read)

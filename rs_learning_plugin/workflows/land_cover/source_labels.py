@@ -37,6 +37,8 @@ class SourceLabels:
     legend: Legend
     describer: PixelFeatures  # of the source image, matched to the target
     unmoved: Examples  # every one as the source image shows it
+    is_same_place: bool
+    target_region: Region
 
     @property
     def grid(self) -> Grid:
@@ -50,8 +52,13 @@ def source_labels(
     class_field: str,
     styles: Mapping[Any, ClassStyle] | None = None,
     progress: Progress = SILENT,
+    region: Region | None = None,
 ) -> SourceLabels:
-    """Where the images show the same unchanged ground, a label takes the target's own pixel."""
+    """Where the images show the same unchanged ground, a label takes the target's own pixel.
+
+    It does not outside the target's `region`, which may be cloud.
+    """
+    region = region or Region(target.raster.grid)
     raster = Raster.of(image)
     order = matching_bands(raster, names_of(target.raster), "The image to map", progress)
     raster = raster.reordered(order)
@@ -68,8 +75,8 @@ def source_labels(
         raise UserError(f"The source labels must cover at least two classes. {losses}".strip())
     if losses:
         progress.warn(f"In the source: {losses}")
-    moved = _moved_to_target(examples, raster.grid, target, progress.part(0.7, 1))
-    return SourceLabels(moved, legend, describer, examples)
+    moved = _moved_to_target(examples, raster.grid, target, region, progress.part(0.7, 1))
+    return SourceLabels(moved, legend, describer, examples, same_place, region)
 
 
 def on_target(
@@ -116,12 +123,12 @@ def _matched_recipe(
 
 
 def _moved_to_target(
-    examples: Examples, source: Grid, target: ImageSample, progress: Progress
+    examples: Examples, source: Grid, target: ImageSample, region: Region, progress: Progress
 ) -> Examples:
     """Swap in the target's features for the labels whose ground has not changed much."""
     pixels = examples.pixels
     rows, cols = on_target(pixels.rows, pixels.cols, source, target.raster.grid)
-    inside = np.flatnonzero(target.raster.grid.window.contains(rows, cols))
+    inside = np.flatnonzero(region.allows_at(rows, cols))
     radius = examples.surroundings_valid.shape[-1] // 2
     radii = radius * np.isin(inside, examples.tuning)
     squares = target.describe(rows[inside], cols[inside], radii, progress)
