@@ -27,6 +27,7 @@ _CHANGED_SHARE = 0.25
 _FEWEST_TO_REGISTER = 30
 _FEWEST_PAIRS = 50
 _SAME_GROUND = 0.4
+_STANDARD_ERRORS = 5  # so that no pair of bands correlates by chance
 _NET_SHARE = 0.18
 _NOVEL_PAIRS = 0.3
 _PAIRED_CHANGED_SHARE = 0.23
@@ -96,7 +97,10 @@ class ShiftTest:
         then, now = self.spectra.values[pairs.which], kept_bands(pairs.spectra)
         if len(then) > 1 and np.array_equal(then, now):
             return 0
-        if len(then) < _FEWEST_PAIRS or _detail_correlation(then, now, pairs.places) < _SAME_GROUND:
+        if len(then) < _FEWEST_PAIRS:
+            return None
+        needed = max(_SAME_GROUND, _STANDARD_ERRORS / np.sqrt(len(then)))
+        if _detail_correlation(then, now, pairs.places) < needed:
             return None
         old, novelty = self.points[pairs.which], self._prototypes.novelty(pairs.points)
         moved = np.linalg.norm(pairs.points - old, axis=1)
@@ -118,7 +122,7 @@ def classes_of(scorer: Scorer, points: np.ndarray) -> np.ndarray:
 
 
 def _detail_correlation(first: np.ndarray, second: np.ndarray, places: np.ndarray) -> float:
-    """Spearman's, in the best band, of the differences between neighbouring places.
+    """Spearman's, in the best pair of bands, of the differences between neighbouring places.
 
     The values themselves would also correlate between two places that share a broad trend.
     """
@@ -126,7 +130,7 @@ def _detail_correlation(first: np.ndarray, second: np.ndarray, places: np.ndarra
     np.fill_diagonal(distances, np.inf)
     nearest = distances.argmin(axis=1)
     steps = [_ranks(each - each[nearest]) for each in (_ranks(first), _ranks(second))]
-    return float((steps[0] * steps[1]).sum(axis=0).max())
+    return float((steps[0].T @ steps[1]).max())
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

@@ -199,14 +199,14 @@ def test_a_wrong_label_is_pointed_out_and_corrected(user, data):
 
 def test_starting_from_the_labels_of_another_date(user, data):
     folder = data / "landcover" / "chiapas_landsat7_2dates"
-    earlier = user.add_image(folder / "image_1999-11-18.tif", "earlier")
+    cloudy = user.add_image(folder / "image_2002-04-16.tif", "cloudy")
     write_layer(user.folder / "old.gpkg", read_layer(folder / "training_data.shp"))
     old_labels = user.add_vector(user.folder / "old.gpkg")
-    later = user.add_image(folder / "image_2002-04-16.tif", "later")
+    clear = user.add_image(folder / "image_1999-11-18.tif", "clear")
     start = user.open_dock()
-    start.image.setLayer(later)
+    start.image.setLayer(clear)
     start.adapt.click()
-    start.source_image.setLayer(earlier)
+    start.source_image.setLayer(cloudy)
     start.source_labels.layers.setLayer(old_labels)
     assert start.source_labels.fields.currentField() == "class"
     user.start()
@@ -223,7 +223,7 @@ def test_starting_from_the_labels_of_another_date(user, data):
     user.show_tab(tabs.FINISH)
     user.click(user.dock.pages[tabs.FINISH].map_button)
     user.settle()
-    classes = stored_classes(Raster(user.folder / "later_map.tif")).values()
+    classes = stored_classes(Raster(user.folder / "clear_map.tif")).values()
     assert {each.name: each.colour for each in classes} == {
         each.name: each.colour for each in user.page.classes.all
     }

@@ -5,6 +5,7 @@ import pytest
 from rs_learning.rs_learning_plugin.active.strategies import ADAPTATIONS
 from rs_learning.rs_learning_plugin.errors import UserError
 from rs_learning.rs_learning_plugin.workflows.adapt_classifier import adapt_classifier
+from rs_learning.rs_learning_plugin.workflows.classify import classify
 from synthetic import SPECTRA, draw, make_scene, points, read, save
 
 ELSEWHERE = (6e5, 10, 0, 5e6, 0, -10)
@@ -93,3 +94,38 @@ def test_numbers_are_not_taken_for_named_classes(scene):
     for source, target in ((named, scene.labels), (scene.labels, named)):
         with pytest.raises(UserError, match="names its classes and the other numbers them"):
             adapt_classifier(scene.image, scene.image, source, "class", target)
+
+
+def test_another_place_is_refused_until_it_has_labels_and_still_gives_samples(scene, tmp_path):
+    looks = np.array([[2500, 2500, 400, 900], SPECTRA[0], [900, 200, 1500, 1200]])
+    values = scene.values + (looks - SPECTRA)[scene.classes - 1].transpose(2, 0, 1)
+    image, output = save(tmp_path / "other.tif", values, ELSEWHERE), tmp_path / "map.tif"
+    inputs = image, scene.image, scene.labels, "class"
+    with pytest.raises(UserError, match=r"another place.* Label \d+ more samples.* skipped"):
+        adapt_classifier(*inputs, output=output)
+    assert not output.exists()
+    assert len(adapt_classifier(*inputs)[1].features) == 10
+    adapt_classifier(*inputs, output=output, allow_unsuitable=True)
+    assert np.mean(read(output) == scene.classes) < 0.7
+    rows, cols = draw(scene.classes, 7, 1)
+    adapt_classifier(*inputs, points(image, rows, cols, scene.classes[rows, cols]), output=output)
+    assert np.mean(read(output) == scene.classes) > 0.93
+
+
+def test_a_like_neighbour_needs_no_label(scene, tmp_path):
+    values, classes = make_scene(seed=5)
+    image = save(tmp_path / "next.tif", values, ELSEWHERE)
+    adapt_classifier(image, scene.image, scene.labels, "class", output=tmp_path / "map.tif")
+    assert np.mean(read(tmp_path / "map.tif") == classes) > 0.93
+
+
+def test_the_areas_of_chiapas_are_kept_or_the_map_is_refused(data, tmp_path):
+    folder, output = data / "landcover" / "chiapas_landsat7_2dates", tmp_path / "map.tif"
+    clear, cloudy = folder / "image_1999-11-18.tif", folder / "image_2002-04-16.tif"
+    labels = folder / "training_data.shp"
+    with pytest.raises(UserError, match=r"would go from \d+% to \d+%.* clouds"):
+        adapt_classifier(cloudy, clear, labels, "id", output=output)
+    adapt_classifier(clear, cloudy, labels, "id", output=output)
+    classify(clear, labels, "id", tmp_path / "own.tif")
+    areas = [np.bincount(read(each).ravel()) / 250**2 for each in (output, tmp_path / "own.tif")]
+    assert areas[0] == pytest.approx(areas[1], abs=0.08)
