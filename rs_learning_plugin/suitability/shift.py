@@ -20,9 +20,10 @@ from .spectra import MOST_POINTS, Spectra, kept_bands
 SAMPLE_POINTS = 500  # that are enough to judge an image by
 # Novelties are logs of distance ratios.
 _FAR = 1.8  # the model has seen nothing like such a point
-_FAR_SHARE = 0.3
-_NOVEL_BANDS = 0.25
-_EXPLAINED = 0.4  # the novelty that registration must remove to count as evidence
+_FAR_SHARE = 0.2
+_NOVEL_BANDS, _FOREIGN_BANDS = 0.25, 0.45
+_NARROW = 0.67  # of the training image's variance
+_EXPLAINED = 0.3  # the novelty that registration must remove to count as evidence
 _CHANGED_SHARE = 0.25
 _FEWEST_TO_REGISTER = 30
 _FEWEST_PAIRS = 50
@@ -82,11 +83,15 @@ class ShiftTest:
             return 0
         matched = self._prototypes.matched(points)
         explained = novelty.mean() - max(self._prototypes.novelty(matched).mean(), 0)
-        if explained < _EXPLAINED and self.spectra.novelty(spectra) < _NOVEL_BANDS:
+        band_novelty = self.spectra.novelty(spectra)
+        if explained < _EXPLAINED and band_novelty < _NOVEL_BANDS:
             return 0
-        classes, moved = classes_of(scorer, points), (matched, self._prototypes.translated(points))
-        changed = max(float(np.mean(classes_of(scorer, each) != classes)) for each in moved)
-        return changed if changed > _CHANGED_SHARE else 0
+        classes, moved = classes_of(scorer, points), (self._prototypes.translated(points), matched)
+        changed = [float(np.mean(classes_of(scorer, each) != classes)) for each in moved]
+        # Matching spreads a sample of one class over them all, so there it proves nothing.
+        is_narrow = points.var(axis=0).sum() < _NARROW * self.points[: self.drawn].var(axis=0).sum()
+        share = changed[0] if is_narrow and band_novelty < _FOREIGN_BANDS else max(changed)
+        return share if share > _CHANGED_SHARE else 0
 
     def paired_share(self, pairs: Pairs, scorer: Scorer) -> float | None:
         """As `spoiled_share`, from the same places in both images; None if they are other ground.
