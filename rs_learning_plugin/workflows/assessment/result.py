@@ -90,6 +90,7 @@ def sample_notes(sample: Sample, design: Design) -> list[str]:
             sentences[0] += (
                 " Hard points are those that a map gets wrong, so the estimates may flatter it. The"
                 " intervals hold whatever these points are; label them to narrow the intervals."
+                " If they were skipped at random, set SKIPPED_AT_RANDOM."
             )
     empty = np.bincount(sample.strata[~skipped], minlength=len(design.areas)) == 0
     if empty.any():
