@@ -20,8 +20,9 @@ from .grid import Window
 
 CELL = 256
 _SMALL_PIXELS = 2**21
-# Two hits in twelve: above about a sixth of data, reading the rest costs less than finding it.
-_PROBES, _HITS = 12, 2
+# Above about a quarter of data, reading the empty parts costs less than finding them.
+_PROBES, _HITS = 12, 3
+_PROBE_ROWS = 8  # few, since a striped file is decoded across its whole width
 _SCAN_BYTES = 64 * 2**20
 _SOURCE_WINDOW = re.compile(
     r'<DstRect xOff="([^"]+)" yOff="([^"]+)" xSize="([^"]+)" ySize="([^"]+)"'
@@ -128,7 +129,8 @@ def _is_sparse(cells: np.ndarray, whole: Window, holds_data: Callable[[Window], 
     numbers, hits = np.flatnonzero(cells), 0
     for number in np.random.default_rng(0).choice(numbers, min(_PROBES, len(numbers)), False):
         row, col = divmod(int(number), cells.shape[1])
-        hits += holds_data(Window(row * CELL, col * CELL, CELL, CELL).intersection(whole))
+        top = min(row * CELL + CELL // 2, whole.height - _PROBE_ROWS)
+        hits += holds_data(Window(top, col * CELL, _PROBE_ROWS, CELL))
         if hits == _HITS:
             return False
     return len(numbers) > _PROBES
