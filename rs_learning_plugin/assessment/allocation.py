@@ -33,7 +33,7 @@ def allocate(
     return counts
 
 
-def labelling_order(counts: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def labelling_order(counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A shuffle of the points, listed by stratum, in which any first part keeps the allocation."""
-    keys = [(np.arange(count) + random.random(count)) / max(count, 1) for count in counts]
+    keys = [(np.arange(count) + rng.random(count)) / max(count, 1) for count in counts]
     return np.argsort(np.concatenate(keys))

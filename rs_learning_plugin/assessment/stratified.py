@@ -48,7 +48,7 @@ class Estimate(_Symmetric):
         estimate.low, estimate.high, estimate.more_points = low, high, more_points
         return estimate
 
-    def __getnewargs__(self) -> tuple[float, float, float]:  # type: ignore[override]
+    def __getnewargs__(self) -> tuple[float, float, float]:
         return self.value, self.low, self.high
 
 
@@ -106,8 +106,8 @@ def estimate_accuracy(
             areas.append(producers[-1])
             continue
         counted = used | (mapped == OFF_MAP)
-        outside = (np.where(on_map == OFF_MAP, MISS, outcome) for outcome in (MISS, HIT))
-        share = design.ratio(true, counted, *outside, lacking)
+        at_worst, at_best = (np.where(on_map == OFF_MAP, MISS, kind) for kind in (MISS, HIT))
+        share = design.ratio(true, counted, at_worst, at_best, lacking)
         low, high = (float(stratum_areas.sum()) * limit for limit in (share.low, share.high))
         areas.append(Estimate(share.value * float(design.weights.sum()), low, high, lacking))
         lacking = lacking or design.too_coarse(others, area, each)

@@ -14,6 +14,7 @@ from osgeo import gdal
 from ..assessment.designs import DESIGNS, FROM_FIELDS
 from ..assessment.stratified import OFF_MAP, SKIPPED, Estimate, Sample, estimate_accuracy
 from ..errors import UserError
+from ..geodata.gdal_errors import gdal_errors
 from ..geodata.legend import ClassStyle
 from ..geodata.outputs import PathLike, check_outputs
 from ..geodata.raster import Raster, RasterSource
@@ -111,9 +112,11 @@ def _open_reference(source: LayerSource | Raster) -> Layer | Raster:
     if isinstance(source, Layer):
         return source
     path = os.fspath(source)
-    is_raster, is_vector = (
-        gdal.IdentifyDriverEx(path, kind) is not None for kind in (gdal.OF_RASTER, gdal.OF_VECTOR)
-    )
+    with gdal_errors(f"Cannot read {path}"):
+        is_raster, is_vector = (
+            gdal.IdentifyDriverEx(path.partition("|")[0], kind) is not None
+            for kind in (gdal.OF_RASTER, gdal.OF_VECTOR)
+        )
     return Raster(path, as_stored=True) if is_raster and not is_vector else Layer.of(source)
 
 

@@ -80,7 +80,9 @@ def test_names_in_a_layers_style_or_a_style_file(run, site, tmp_path):
     with pytest.raises(UserError, match="not the classes of the map"):
         overall(path, reference)
     layer.saveNamedStyle(str(tmp_path / "map.qml"))
-    assert overall(path, reference) == site.clean
+    assert overall(path, reference) == overall(path, f"{reference}|layername=sample") == site.clean
+    with pytest.raises(UserError, match="missing"):
+        overall(path, tmp_path / "missing.gpkg")
 
 
 def test_values_of_one_name_are_one_class(site, tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 from ...assessment.pairing import best_pairing, better_pairing
 from ...assessment.stratified import OFF_MAP, SKIPPED
 from ...errors import UserError
-from ...geodata.legend import ALL_OTHERS, Legend, MapClass, class_key
+from ...geodata.legend import ALL_OTHERS, ClassKey, Legend, MapClass, class_key
 from ...geodata.strata import Strata
 from .map_classes import is_named, means_no_class
 from .reference import RASTER, Reference
@@ -56,7 +56,9 @@ class _Matcher:
         first = {class_key(each.name): each for each in reversed(by_value.values())}
         kept = tuple(each for each in by_value.values() if first[class_key(each.name)] is each)
         self.ours, self.theirs = Legend(kept), reference.legend
-        self.place = {n: kept.index(first[class_key(each.name)]) for n, each in by_value.items()}
+        self.place: dict[ClassKey, int] = {
+            n: kept.index(first[class_key(each.name)]) for n, each in by_value.items()
+        }
         self.labelled = {class_key(each.label): self.place[n] for n, each in by_value.items()}
         self.listed = ", ".join(
             each.name if each.name == str(n) else f"{n} = {each.name}"
@@ -110,13 +112,13 @@ class _Matcher:
     def by_number(self) -> bool:
         """Returns whether the numbers had to be read as the values of named classes."""
         taken = set(self.positions.tolist())
-        for at in np.flatnonzero(self.is_open):
+        for at in np.flatnonzero(self.is_open).tolist():
             position = self.labelled.get(class_key(self.theirs[at].label), _UNMATCHED)
             if not (position in taken and is_named(self.theirs[at])):
                 self.positions[at] = position
         if not (self.positions >= 0).any():
-            for at in np.flatnonzero(self.is_open):
-                self.positions[at] = self.place.get(self.theirs[at].label, _UNMATCHED)  # type: ignore[arg-type]
+            for at in np.flatnonzero(self.is_open).tolist():
+                self.positions[at] = self.place.get(self.theirs[at].label, _UNMATCHED)
             return True
         if ALL_OTHERS in (each.label for each in self.ours.classes):
             # Against one class, -1 is a usual name for the rest, unless the rest has names.
@@ -157,7 +159,7 @@ class _Matcher:
 
     def skip_placeholders(self) -> None:
         """Negative numbers, and a raster's 0 or 255, mean no label, unless they act as a class."""
-        for at in np.flatnonzero(self.is_open & (self.is_negative | self.is_fill)):
+        for at in np.flatnonzero(self.is_open & (self.is_negative | self.is_fill)).tolist():
             column, name = self.table[:, at], self.theirs[at].name
             row = int(column.argmax())
             # Unlabelled ground may fill most of a raster, and so of any class.

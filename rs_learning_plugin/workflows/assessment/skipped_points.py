@@ -74,5 +74,5 @@ def _numbers(layer: Layer, name: str) -> np.ndarray:
 
 def _is_shuffled(layer: Layer, strata: np.ndarray) -> bool:
     """Samples of earlier releases have no numbers. Other programs list theirs by stratum."""
-    runs, distinct = 1 + np.count_nonzero(np.diff(strata)), len(np.unique(strata))
+    runs, distinct = 1 + int(np.count_nonzero(np.diff(strata))), len(np.unique(strata))
     return layer.has_field(STRATUM_AREA) and (distinct == 1 or runs > distinct)
