@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..features.recipe import LINK_STEPS
+from .label_costs import label_costs
 
 RADIUS = sum(LINK_STEPS)
-# In points: the average polygon, and a class so small that it would otherwise vanish.
-_POLYGON_WORTH = 2
-_LEAST_CLASS_WORTH = 0.5
-# A polygon this large counts as a point at least. Smaller ones are mostly mixed pixels.
-_POINT_PIXELS = 9
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,14 @@ class Pixels:
         return self.take(~np.isin(own, their))
 
 
+class Surplus(NamedTuple):
+    """A larger sample of labels that were too many to be examples."""
+
+    features: np.ndarray  # (pixels, features)
+    classes: np.ndarray
+    costs: np.ndarray
+
+
 @dataclass(frozen=True)
 class Examples:
     """Labelled pixels. The few that settings are tuned on also bring their surroundings."""
@@ -48,7 +53,9 @@ class Examples:
     tuning: np.ndarray  # numbers of pixels
     surroundings: np.ndarray  # (features, tuning pixels, side, side), RADIUS around each
     surroundings_valid: np.ndarray  # (tuning pixels, side, side)
+    represented: np.ndarray  # how many labelled pixels each stands for
     as_points: bool = False  # whether each pixel of a polygon costs as much as a point
+    surplus: Surplus | None = None
 
     @property
     def class_count(self) -> int:
@@ -60,22 +67,13 @@ class Examples:
         return float(np.mean(np.unique(self.folds, return_counts=True)[1] > 1))
 
     def discounts(self) -> tuple[float, np.ndarray]:
-        """Factors for the cost of all samples, pseudo-labels included, and then of each example.
-
-        A polygon's pixels repeat each other. At a point's cost each, they would make the learner
-        trace every quirk of the few patches that were drawn.
-        """
-        _, fold, sizes = np.unique(self.folds, return_inverse=True, return_counts=True)
-        drawn = (sizes[fold] > 1) | (self.folds < 0)
-        if self.as_points or not drawn.any():
-            return 1.0, np.ones(len(drawn))
-        worth = min(1.0, _POLYGON_WORTH * len(np.unique(fold[drawn])) / drawn.sum())
-        least = np.maximum(
-            1 / np.maximum(sizes[fold], _POINT_PIXELS),
-            _LEAST_CLASS_WORTH / np.bincount(self.classes)[self.classes],
-        )
-        common = worth**self.polygon_share
-        return common, np.where(drawn, np.maximum(worth, least), 1) / common
+        """Factors for the cost of all samples, pseudo-labels included, and then of each example."""
+        costs, usual = self.represented, 1.0
+        if not self.as_points:
+            costs, usual = label_costs(self.classes, self.folds, self.represented)
+        # The cost was tuned for samples that count once, however many labels they stand for.
+        common = usual**self.polygon_share
+        return common, costs / max(costs.mean(), 1) / common
 
     def take(self, kept: np.ndarray, tuned: np.ndarray) -> Examples:
         """Some of the examples, by rising number, tuning on those that are also in `tuned`."""
@@ -88,6 +86,7 @@ class Examples:
             np.searchsorted(kept, self.tuning[around]),
             self.surroundings[:, around],
             self.surroundings_valid[around],
+            self.represented[kept],
             self.as_points,
         )
 
@@ -102,4 +101,5 @@ class Examples:
             np.append(self.tuning, other.tuning + len(own)),
             np.concatenate([self.surroundings, other.surroundings], axis=1),
             np.concatenate([self.surroundings_valid, other.surroundings_valid]),
+            np.append(self.represented, other.represented),
         )

@@ -40,6 +40,7 @@ def train_one_class(
         classes=np.zeros_like(numbers),
         folds=numbers,
         importance=np.ones(len(numbers)),
+        represented=np.ones(len(numbers)),
     )
     both = rest.joined(replace(positives, classes=np.ones_like(positives.classes)))
     with single_threaded_blas():

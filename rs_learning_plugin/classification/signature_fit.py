@@ -54,7 +54,7 @@ def fit_signatures(
             examples.surroundings_valid & (examples.classes[examples.tuning] == own)[:, None, None]
         )
         around = examples.surroundings[:size, near].T.astype(float)
-        found.append(_signature(own, labelled, classes, around, ground))
+        found.append(_signature(own, labelled, classes, around, ground, examples.as_points))
     return tuple(each for each in found if each)
 
 
@@ -69,7 +69,12 @@ def _clustered(pool: np.ndarray) -> _Ground:
 
 
 def _signature(
-    position: int, labelled: np.ndarray, classes: np.ndarray, around: np.ndarray, ground: _Ground
+    position: int,
+    labelled: np.ndarray,
+    classes: np.ndarray,
+    around: np.ndarray,
+    ground: _Ground,
+    adapted: bool,
 ) -> Signature | None:
     own, others = labelled[classes == position], labelled[classes != position]
     distances = squared_distances(own, ground.centres)
@@ -107,7 +112,9 @@ def _signature(
             whitener = _whitener(pure - centres[np.unique(modes, return_inverse=True)[1]], noise)
         fenced = _fenced(whitener, centres, background, own, others, around, ground.pixels)
         if fenced is not None:
-            return _scaled(position, whitener, centres, fenced, own)
+            signature = _scaled(position, whitener, centres, fenced, own)
+            # Another image's labels may look unlike their class here, and would fence it out.
+            return None if adapted and not signature.holds(ground.pixels.T).any() else signature
     return None
 
 

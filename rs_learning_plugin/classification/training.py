@@ -17,11 +17,15 @@ from .examples import Examples, Pixels
 from .feature_space import FeatureSpace, fit_space
 from .methods import Method
 from .pixel_classifier import PixelClassifier
+from .refit import refitted
+from .scorers import KernelScorer
 from .signature_fit import fit_signatures
 from .surroundings import Surroundings
 
 POOL_PIXELS = 4000
 _CONSENSUS_PIXELS = 1200
+# Times the cost that was tuned on a few hundred labels. At 1, Dubai's roads lost half their area.
+_REFIT_COST = 5
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,10 @@ def train(
             progress=progress,
             **extras,
         )
+        if examples.surplus and isinstance(estimator.scorer_, KernelScorer):
+            features, classes, costs = examples.surplus
+            points, costs = space.project(features), costs * tuning.cost * _REFIT_COST
+            estimator.scorer_ = refitted(estimator.scorer_, points, classes, costs, progress)
     return Training(examples, space, estimator, unlabelled, surroundings, pool)
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,7 @@ def label_pixels(
     dots = np.append(np.flatnonzero((classes >= 0) & (shapes.dimensions == 0)), tiny).astype(int)
     rows, cols = shapes.inner_pixels(dots)
     inside = grid.window.contains(rows, cols)
-    dot_pixels, dot_parts = (rows * grid.width + cols)[inside], dots[inside]
+    dot_pixels, dot_parts = (rows.astype(np.int64) * grid.width + cols)[inside], dots[inside]
 
     claims = np.unique(np.column_stack([dot_pixels, classes[dot_parts]]), axis=0)
     claimed, claimants = np.unique(claims[:, 0], return_counts=True)
@@ -140,12 +141,9 @@ def _burn(
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Pixel numbers under lines and polygons, the part of each, and the count of disputed ones."""
     rng = np.random.default_rng(seed)
-    pixels, owners, disputed = [np.zeros(0, int)], [np.zeros(0, int)], 0
+    pixels, owners, disputed = [np.zeros(0, np.int64)], [np.zeros(0, int)], 0
     area = sum(shapes.area(part) for part in parts) if as_sample else 0
-    for block in shapes.grid.window.split(_BLOCK) if len(parts) else []:
-        here = np.intersect1d(shapes.touching(block), parts)
-        if len(here) == 0:
-            continue
+    for block, here in _blocks_under(shapes, parts):
         progress.check()
         window = _around(shapes, here).intersection(block)
         if window.size == 0:
@@ -161,10 +159,24 @@ def _burn(
         else:
             crowding = np.bincount(upper[agreed])[upper[agreed]] / _PIXELS_PER_PART
         agreed = agreed[rng.random(len(agreed)) * crowding < 1]
-        rows, cols = np.divmod(agreed, window.width)
+        rows, cols = np.divmod(agreed.astype(np.int64), window.width)
         pixels.append((rows + window.row) * shapes.grid.width + cols + window.col)
         owners.append(upper[agreed])
     return np.concatenate(pixels), np.concatenate(owners), disputed
+
+
+def _blocks_under(shapes: Shapes, parts: np.ndarray) -> list[tuple[Window, np.ndarray]]:
+    """The blocks that the bounds of some parts touch, row by row, each with those parts."""
+    touched = defaultdict(list)
+    for part in parts.tolist():
+        row, col, height, width = shapes.window(part)
+        rows = range(row // _BLOCK * _BLOCK, row + height, _BLOCK) if height and width else []
+        for corner in product(rows, range(col // _BLOCK * _BLOCK, col + width, _BLOCK)):
+            touched[corner].append(part)
+    return [
+        (Window(*corner, _BLOCK, _BLOCK).intersection(shapes.grid.window), np.array(here))
+        for corner, here in sorted(touched.items())
+    ]
 
 
 def _around(shapes: Shapes, parts: np.ndarray) -> Window:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ...classification.examples import RADIUS, Examples, Pixels
+from ...classification.examples import RADIUS, Examples, Pixels, Surplus
+from ...classification.label_costs import label_costs, sample_labels
 from ...classification.tuning import MAX_LABELS
 from ...features.recipe import Recipe
 from ...features.smoothing import crop
@@ -20,6 +22,7 @@ from ...threads import map_in_order
 from .enrichment import EnrichedRaster
 
 MAX_TRAINING_PIXELS = 3000
+_SURPLUS_PIXELS = 15_000  # more would take longer to read than they add
 _GROUP_SIDE = 96
 _NODATA_RETRIES = 4
 _CACHE_BYTES = 200 * 2**20
@@ -97,8 +100,24 @@ class PixelFeatures:
         examples, kept, lost = self.examples_at(
             labels.rows, labels.cols, labels.classes, labels.folds, progress
         )
-        legend = labels.legend.subset(np.unique(labels.classes[kept]))
+        present = np.unique(labels.classes[kept])
+        # The pixels of a few polygons repeat each other, so more of them would add nothing.
+        if len(np.unique(labels.folds)) > MAX_TRAINING_PIXELS and len(present) > 1:
+            examples = replace(examples, surplus=self._surplus(labels, present, progress))
+        legend = labels.legend.subset(present)
         return examples, legend, labels.describe_losses(lost, kept)
+
+    def _surplus(self, labels: PixelLabels, present: np.ndarray, progress: Progress) -> Surplus:
+        some, weights = sample_labels(labels.classes, labels.folds, _SURPLUS_PIXELS, self.seed)
+        costs = label_costs(labels.classes[some], labels.folds[some], weights)[0]
+        rows, cols, classes = labels.rows[some], labels.cols[some], labels.classes[some]
+        squares = self.describe(rows, cols, np.zeros(len(some), int), progress.part(1, 1))
+        usable = np.array([each.valid.item() for each in squares]) & np.isin(classes, present)
+        return Surplus(
+            self.centres(rows, cols, squares).features[usable],
+            np.searchsorted(present, classes[usable]),
+            costs[usable] / max(costs.mean(), 1),
+        )
 
     def examples_at(
         self,
@@ -111,18 +130,19 @@ class PixelFeatures:
         """Examples, the numbers of the pixels they are, and of those found to be nodata."""
         radius = RADIUS if self.recipe.spatial else 0
         usable = np.ones(len(folds), bool)
-
-        def choose(among: np.ndarray, limit: int) -> np.ndarray:
-            return among[thin(classes[among], folds[among], limit, self.seed)]
-
         for _ in range(_NODATA_RETRIES):
-            kept = choose(np.flatnonzero(usable), MAX_TRAINING_PIXELS)
-            tuned = np.isin(kept, choose(kept, MAX_LABELS))
+            among = np.flatnonzero(usable)
+            some, weights = sample_labels(
+                classes[among], folds[among], MAX_TRAINING_PIXELS, self.seed
+            )
+            kept = among[some]
+            tuned = np.isin(kept, kept[thin(classes[kept], folds[kept], MAX_LABELS, self.seed)])
             found = self.describe(rows[kept], cols[kept], radius * tuned, progress)
             usable[kept] = [square.cut(0).valid.item() for square in found]
             if usable[kept].all():
                 break
         found = [each for each, good in zip(found, usable[kept]) if good]
+        weights = weights[usable[kept]]
         kept, tuning = kept[usable[kept]], np.flatnonzero(tuned[usable[kept]])
 
         side = 2 * radius + 1
@@ -135,5 +155,6 @@ class PixelFeatures:
             tuning,
             around.reshape(-1, self.recipe.size, side, side).swapaxes(0, 1),
             np.array([found[each].valid for each in tuning], bool).reshape(-1, side, side),
+            weights,
         )
         return examples, kept, np.flatnonzero(~usable)
