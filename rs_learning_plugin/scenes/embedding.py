@@ -34,7 +34,10 @@ class Embedding:
 
     def place(self, descriptions: np.ndarray) -> np.ndarray:
         """(scenes, dimensions), each of length 1."""
-        return unit((descriptions - self.centre).astype(float) @ self.projection.T)
+        return unit(self.unscaled(descriptions))
+
+    def unscaled(self, descriptions: np.ndarray) -> np.ndarray:
+        return (descriptions - self.centre).astype(float) @ self.projection.T
 
 
 def unit(points: np.ndarray) -> np.ndarray:

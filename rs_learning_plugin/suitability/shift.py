@@ -18,6 +18,7 @@ from .prototypes import Prototypes
 from .spectra import MOST_POINTS, Spectra, kept_bands
 
 SAMPLE_POINTS = 500  # that are enough to judge an image by
+FEWEST_TO_REGISTER = 30
 # Novelties are logs of distance ratios.
 _FAR = 1.8  # the model has seen nothing like such a point
 _FAR_SHARE = 0.2
@@ -25,7 +26,6 @@ _NOVEL_BANDS, _FOREIGN_BANDS = 0.25, 0.45
 _NARROW = 0.67  # of the training image's variance
 _EXPLAINED = 0.3  # the novelty that registration must remove to count as evidence
 _CHANGED_SHARE = 0.25
-_FEWEST_TO_REGISTER = 30
 _FEWEST_PAIRS = 50
 _SAME_GROUND = 0.4
 _STANDARD_ERRORS = 5  # so that no pair of bands correlates by chance
@@ -79,7 +79,7 @@ class ShiftTest:
         novelty = self._prototypes.novelty(points)
         if (far := float(np.mean(novelty > _FAR))) > _FAR_SHARE:
             return far
-        if is_vouched or len(points) < _FEWEST_TO_REGISTER:
+        if is_vouched or len(points) < FEWEST_TO_REGISTER:
             return 0
         matched = self._prototypes.matched(points)
         explained = novelty.mean() - max(self._prototypes.novelty(matched).mean(), 0)

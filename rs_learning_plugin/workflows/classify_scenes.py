@@ -25,7 +25,7 @@ from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
 from .features.extractors import BackboneView, ready, tell_backbone_time
 from .models.features import FeatureModel, FeatureSource
-from .models.scenes import SceneModel
+from .models.scenes import SceneModel, scenes_inside
 from .scenes.examples import scene_examples
 from .scenes.sample import SceneSample
 
@@ -99,7 +99,7 @@ def classify_scenes(
         share = 0.0 if allow_unsuitable else min(1.0, SAMPLE_POINTS / max(len(units), 1))
         described: Mapping[int, np.ndarray | None] = {}
         if not allow_unsuitable:
-            described = _checked(raster, units, model, region, progress.part(0, share))
+            described = model.check_image(raster, region, units, progress.part(0, share))
         examples: dict[int, int] = {}
     else:
         # Examples outside the region still train.
@@ -118,26 +118,6 @@ def classify_scenes(
         model.save(model_file)
     layer = label_units(raster, units, model, described, examples, progress.part(share, 1), region)
     return Scenes(layer.made_from(marks, polygons, area), model)
-
-
-def _checked(
-    raster: Raster, units: Units, model: SceneModel, region: Region, progress: Progress
-) -> dict[int, np.ndarray | None]:
-    """The descriptions of a sample of the scenes, if they show that the image suits the model."""
-    wanted = np.flatnonzero(_inside(units, region))
-    numbers = sorted(np.random.default_rng(0).permutation(wanted)[:SAMPLE_POINTS].tolist())
-    found: dict[int, np.ndarray] = {}
-    for some, rows in model.describer.describe(raster, units, numbers, progress):
-        found.update(zip(some.tolist(), rows))
-    if found:
-        model.check_image(raster, region, np.array(list(found.values())), progress.part(1, 1))
-    return {number: found.get(number) for number in numbers}
-
-
-def _inside(units: Units, region: Region) -> np.ndarray:
-    if region.is_everything:
-        return np.ones(len(units), bool)
-    return region.allows_at(*units.inner_pixels())
 
 
 def _units(raster: Raster, polygons: Layer | None, tile_size: int, region: Region) -> Units:
@@ -171,7 +151,7 @@ def label_units(
     """Examples keep their class. Tiles without data are left out; such polygons get no class."""
     positions, confidences = np.full(len(units), -1), np.zeros(len(units))
     region = region or Region(raster.grid)
-    wanted = _inside(units, region)
+    wanted = scenes_inside(units, region)
 
     def decide(numbers: Any, descriptions: np.ndarray) -> None:
         if len(numbers):

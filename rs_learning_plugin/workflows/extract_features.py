@@ -86,7 +86,7 @@ def extract_features(
             model = FeatureModel.of(feature_model)
             raster = model.matched(raster, progress, allow_unsuitable)
             if not allow_unsuitable:
-                model.check_image(raster, fitting, region)
+                model.check_comparable(raster, region, fitting)
         extractor, used = model.features, model.bands
     elif features in FEATURE_SETS:
         sample = ImageSample(raster, features, seed=seed, progress=fitting)

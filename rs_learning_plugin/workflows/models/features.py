@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Union
+from typing import Any, Callable, Union
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ...geodata.raster import Raster
 from ...geodata.region import Region
 from ...progress import SILENT, Progress
 from ...suitability.band_names import BandName
-from ...suitability.spectra import Spectra
+from ...suitability.spectra import Cause, Spectra
 from ...threads import single_threaded_blas
 from .file import read_model, write_model
 from .image_checks import (
@@ -77,25 +77,35 @@ class FeatureModel:
         model.check_image(raster, progress)
         return model
 
-    def check_image(
-        self, raster: Raster, progress: Progress = SILENT, region: Region | None = None
-    ) -> None:
-        """Refuse other bands, and values that are grossly shifted for a cause that can be named.
+    def check_image(self, raster: Raster, progress: Progress = SILENT) -> None:
+        """For training on the features: refuse other bands, and other units.
 
-        Patterns of patches carry over to other seasons, places and pixel sizes, since whatever
-        uses them is trained anew.
+        Offsets, gains and other pixel sizes cost a model that is trained anew next to nothing.
         """
         if matching_bands(raster, self.band_names, _OWNER, SILENT) != [*range(len(raster.bands))]:
             raise UserError(f"{raster.name} must have the feature model's bands in their order.")
-        spectra = sample_spectra(raster, region or Region(raster.grid), self.bands, progress)
+        self._check_values(raster, Region(raster.grid), progress, Spectra.other_units)
+
+    def check_comparable(self, raster: Raster, region: Region, progress: Progress) -> None:
+        """For features that leave as a raster: refuse any gross shift of a `matched` raster."""
+        self._check_values(raster, region, progress, Spectra.gross_cause)
+
+    def _check_values(
+        self,
+        raster: Raster,
+        region: Region,
+        progress: Progress,
+        test: Callable[[Spectra, np.ndarray], Cause | None],
+    ) -> None:
+        spectra = sample_spectra(raster, region, self.bands, progress)
         if self.spectra and len(spectra):
             with single_threaded_blas():
-                cause = self.spectra.gross_cause(spectra)
+                cause = test(self.spectra, spectra) and self.spectra.likely_cause(spectra)
         else:
             cause = other_units(spectra, self.levels)
         if cause:
             remedy = "Or leave the feature model out, so that features are learnt from this image."
-            raise unsuitable(raster, "its values are not those of the features", cause, remedy)
+            raise unsuitable(raster, "the features were learnt on other values", cause, remedy)
 
     def stored(self) -> Stored:
         learned, arrays = self.features.stored()

@@ -14,11 +14,12 @@ from ...geodata.legend import Legend
 from ...geodata.outputs import PathLike
 from ...geodata.raster import Raster
 from ...geodata.region import Region
+from ...geodata.scene_units import Units
 from ...progress import SILENT, Progress
 from ...scenes.embedding import Embedding
 from ...scenes.topics import topic_shares
 from ...suitability.band_names import BandName
-from ...suitability.shift import ShiftTest
+from ...suitability.shift import Pairs
 from ...threads import single_threaded_blas
 from ..features.extractors import restore_extractor
 from ..scenes.describer import SceneDescriber
@@ -35,9 +36,13 @@ from .image_checks import (
     stored_names,
     unsuitable,
 )
+from .scene_check import TrainingScenes
 
 _KIND = "scenes"
 _REMEDY = f"To classify it as it is, label a few of its scenes and train on it. {OVERRIDE}"
+_CHECKED_SCENES = 300
+# The embedding's scaling keeps the training scenes' root mean square distance below 3.
+_FAR_FROM_TRAINING = 4.5
 _MAX_TOPICS = _MAX_DIMENSIONS = 512
 
 
@@ -52,7 +57,7 @@ class SceneModel:
     band_names: list[BandName]
     levels: np.ndarray  # the root mean square of each of the describer's bands
     pixel_metres: float | None
-    shift_test: ShiftTest | None = None  # releases up to 0.2.0 kept none
+    training_scenes: TrainingScenes | None = None  # releases up to 0.2.0 kept none
 
     def probabilities(self, descriptions: np.ndarray) -> np.ndarray:
         """(classes, scenes)."""
@@ -64,7 +69,7 @@ class SceneModel:
 
     def matched(self, raster: Raster, progress: Progress, allow_others: bool = False) -> Raster:
         """The raster with the model's bands in the model's order; refused if it lacks them."""
-        if self.shift_test is None:
+        if self.training_scenes is None:
             raster = as_first_read(raster, self.band_names, self.describer.bands, self.levels)
         order = matching_bands(raster, self.band_names, "The model", progress, allow_others)
         remedy = "Scenes look different at another scale. Resample the image, or train on it."
@@ -72,21 +77,49 @@ class SceneModel:
         return raster.reordered(order)
 
     def check_image(
-        self, raster: Raster, region: Region, descriptions: np.ndarray, progress: Progress = SILENT
-    ) -> None:
-        """Refuse a `matched` raster whose scenes, of which these are a sample, would go wrong."""
-        spectra = sample_spectra(raster, region, self.describer.bands, progress)
-        if len(spectra) == 0 or len(descriptions) == 0:
-            return
-        if (test := self.shift_test) is None:
-            if not (cause := other_units(spectra, self.levels)):
-                return
-        else:
+        self, raster: Raster, region: Region, units: Units, progress: Progress = SILENT
+    ) -> dict[int, np.ndarray | None]:
+        """Refuse a `matched` raster whose scenes would go wrong; else give those described."""
+        known, inside = self.training_scenes, scenes_inside(units, region)
+        numbers = np.random.default_rng(0).permutation(np.flatnonzero(inside))[:_CHECKED_SCENES]
+        places = known.places[:, :_CHECKED_SCENES] if known else np.zeros((2, 0))
+        rows, cols = np.clip(np.floor(raster.grid.to_pixel(*places)), -1, 2**31).astype(np.int64)
+        there = np.full(len(rows), -1)
+        allowed = region.allows_at(rows, cols)
+        there[allowed] = units.at(rows[allowed], cols[allowed])
+        wanted = sorted({*numbers.tolist(), *there[there >= 0].tolist()})
+        found: dict[int, np.ndarray] = {}
+        for some, descriptions in self.describer.describe(raster, units, wanted, progress):
+            found.update(zip(some.tolist(), descriptions))
+
+        def rows_of(some: np.ndarray) -> np.ndarray:
+            listed = [found[number] for number in some.tolist() if number in found]
+            return np.reshape(listed, (len(listed), self.describer.size))
+
+        sample, which = rows_of(numbers), np.flatnonzero(np.isin(there, list(found)))
+        if len(sample):
+            spectra = sample_spectra(raster, region, self.describer.bands, progress.part(1, 1))
+            again, at = rows_of(there), np.column_stack([rows, cols])[which].astype(float)
             with single_threaded_blas():
-                share = test.spoiled_share(self._points(descriptions), spectra, self.scorer)
-                if not (share or test.spectra.other_units(spectra)):
-                    return
-                cause = test.spectra.likely_cause(spectra)
+                pairs = Pairs(which, at, self._points(again), self.describer.band_means(again))
+                self._check_sample(raster, sample, spectra, pairs)
+        return {number: found.get(number) for number in wanted}
+
+    def _check_sample(
+        self, raster: Raster, descriptions: np.ndarray, spectra: np.ndarray, pairs: Pairs
+    ) -> None:
+        if len(spectra) == 0:
+            return
+        if known := self.training_scenes:
+            if not known.is_spoiled(self._points(descriptions), spectra, pairs, self.scorer):
+                return
+            cause = known.test.spectra.likely_cause(spectra)
+        else:
+            groups = np.hstack(feature_groups(descriptions, self.describer, self.topics))
+            distances = np.linalg.norm(self.embedding.unscaled(groups), axis=1)
+            cause = other_units(spectra, self.levels)
+            if not cause and np.quantile(distances, 0.25) < _FAR_FROM_TRAINING:
+                return
         raise unsuitable(raster, "it differs too much from the training image", cause, _REMEDY)
 
     def save(self, path: PathLike) -> None:
@@ -107,13 +140,20 @@ class SceneModel:
             **prefixed("extractor", extractor_arrays),
             **prefixed("embedding", vars(self.embedding)),
             **prefixed("scorer", vars(self.scorer)),
-            **prefixed("sample", self.shift_test.stored() if self.shift_test else {}),
+            **prefixed("sample", self.training_scenes.stored() if self.training_scenes else {}),
         }
         write_model(path, _KIND, settings, arrays)
 
     @classmethod
     def load(cls, path: PathLike) -> SceneModel:
         return read_model(path, _KIND, _build)
+
+
+def scenes_inside(units: Units, region: Region) -> np.ndarray:
+    """Whether each has its middle in the region."""
+    if region.is_everything:
+        return np.ones(len(units), bool)
+    return region.allows_at(*units.inner_pixels())
 
 
 def feature_groups(
@@ -151,8 +191,10 @@ def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> SceneMode
     if not _is_consistent(model):
         raise ValueError("its parts do not fit together")
     if sample := under("sample", arrays):
-        test = ShiftTest.restore(sample, len(describer.bands), len(model.embedding.projection))
-        return replace(model, shift_test=test)
+        known = TrainingScenes.restore(
+            sample, len(describer.bands), len(model.embedding.projection)
+        )
+        return replace(model, training_scenes=known)
     return model
 
 

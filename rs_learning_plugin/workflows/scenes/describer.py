@@ -40,6 +40,13 @@ class SceneDescriber:
         return self.extractor.size * (1 if self.counts_words else 2)
 
     @property
+    def size(self) -> int:
+        return self.feature_count + 2 * len(self.bands)
+
+    def band_means(self, descriptions: np.ndarray) -> np.ndarray:
+        return descriptions[:, self.feature_count :][:, : len(self.bands)]
+
+    @property
     def piece_size(self) -> int:
         return math.ceil(self.tile_size / math.ceil(self.tile_size / _LARGEST_PIECE))
 
@@ -62,8 +69,7 @@ class SceneDescriber:
                 if (description := self._describe(raster, units, int(number))) is not None:
                     found[number] = description
             rows = np.array(list(found.values()), np.float32)
-            width = self.feature_count + 2 * len(self.bands)
-            return np.array(list(found), int), rows.reshape(len(found), width)
+            return np.array(list(found), int), rows.reshape(len(found), self.size)
 
         batches = [numbers[start : start + _BATCH] for start in range(0, len(numbers), _BATCH)]
         return map_in_order(batch, batches, progress)

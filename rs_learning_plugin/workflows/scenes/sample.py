@@ -19,7 +19,6 @@ from ...progress import SILENT, Progress
 from ...scenes.embedding import Embedding
 from ...scenes.learning import SHARPNESS, learn_classes, learn_clusters
 from ...scenes.topics import fit_topics
-from ...suitability.shift import ShiftTest
 from ...suitability.spectra import Spectra
 from ...thinning import thin
 from ...threads import single_threaded_blas
@@ -35,6 +34,7 @@ from ..features.extractors import (
 )
 from ..models.features import FeatureSource
 from ..models.image_checks import names_of, sample_spectra
+from ..models.scene_check import TrainingScenes
 from ..models.scenes import SceneModel, feature_groups
 from .describer import SceneDescriber
 from .examples import SceneExamples
@@ -136,9 +136,12 @@ class SceneSample:
         return self._model(scorer, Legend.from_values(names, names))
 
     def _model(self, scorer: KernelScorer, legend: Legend) -> SceneModel:
+        kept = np.random.default_rng(0).permutation(self._pool)[:_KEPT_SCENES].tolist()
+        rows, cols = (each[kept] + 0.5 for each in self._units.inner_pixels())
+        places = np.array(self._raster.grid.to_map(rows, cols))
+        means = self._describer.band_means(self._rows(kept))
         with single_threaded_blas():
-            points = self._points(np.random.default_rng(0).permutation(self._pool).tolist())
-        kept = points[:_KEPT_SCENES].astype(np.float32)
+            known = TrainingScenes.of(self._spectra, self._points(kept), means, places)
         return SceneModel(
             self._describer,
             self._topics,
@@ -149,7 +152,7 @@ class SceneSample:
             names_of(self._raster),
             self._levels,
             pixel_metres(self._raster.grid),
-            ShiftTest(self._spectra, kept, len(kept)),
+            known,
         )
 
     def _with_data(self, numbers: list[int], progress: Progress) -> list[int]:
