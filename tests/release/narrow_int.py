@@ -4,15 +4,10 @@
 """
 
 import ast
-import importlib
-import sys
-from contextlib import contextmanager
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 
 import numpy as np
-from rs_learning import rs_learning_plugin
+import rewritten
 
-PACKAGE = "narrow_plugin"
 # Given no wider numbers, these return the default integer.
 _DEFAULTING = {"array", "asarray", "arange", "full", "indices", "append", "repeat", "tile"}
 _ACCUMULATING = {"sum", "prod", "cumsum"}
@@ -48,31 +43,5 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
 
-class _Loader(SourceFileLoader):
-    def exec_module(self, module):
-        tree = _Rewriter().visit(ast.parse(self.get_data(self.path)))
-        module._narrow_call = _call
-        exec(compile(ast.fix_missing_locations(tree), self.path, "exec"), vars(module))
-
-
-class _Finder:
-    @staticmethod
-    def find_spec(name, path, target=None):
-        if name == PACKAGE:
-            loader = _Loader(name, rs_learning_plugin.__file__)
-            spec = ModuleSpec(name, loader, is_package=True)
-            spec.submodule_search_locations.extend(rs_learning_plugin.__path__)
-            return spec
-        spec = PathFinder.find_spec(name, path) if name.startswith(f"{PACKAGE}.") else None
-        if spec is not None:
-            spec.loader = _Loader(name, spec.origin)
-        return spec
-
-
-@contextmanager
 def load():
-    sys.meta_path.insert(0, _Finder)
-    try:
-        yield importlib.import_module(PACKAGE)
-    finally:
-        sys.meta_path.remove(_Finder)
+    return rewritten.load("narrow_plugin", _Rewriter(), _narrow_call=_call)
