@@ -22,7 +22,7 @@ _CORE, _BODY = 0.22, 0.62
 _VIEW_SHARE = 0.25
 _OPEN_BAG_WEIGHT = 0.15  # as negatives, of cells in a bag that may hold more objects
 # Of generated negatives. More costs recall on KIT cars, and less lets false alarms back in.
-_CLUTTER_SHARE = 0.15
+_CLUTTER_SHARE, _HARD_CLUTTER = 0.1, 0.02
 _PEAK_FLOOR = 0.025
 _PEAK_SPACING = 0.3
 
@@ -109,7 +109,8 @@ class Finder:
             folds = np.concatenate([folds, self._folds[owners]])
         if self._clutter is not None:
             hardness = expit(self._heads[0](self._clutter))
-            extra = _CLUTTER_SHARE * (0.2 / len(hardness) + 0.8 * _spread(hardness))
+            # Clutter that is already told from objects leaves its draws to the real ground.
+            extra = _CLUTTER_SHARE * hardness / max(hardness.sum(), _HARD_CLUTTER * len(hardness))
             features, shares = np.vstack([features, self._clutter]), np.append(shares, extra)
             distances = np.append(distances, np.full(len(extra), np.inf))
             folds = np.append(folds, np.full(len(extra), -1))

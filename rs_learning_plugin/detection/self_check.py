@@ -11,6 +11,7 @@ from .boxes import without_duplicates
 from .cells import nearest, spaced
 from .detector import Detector
 from .ground import stable_order
+from .polygons import Region
 from .scene import TILE, Scene, tile_counts
 
 _CHECKED_POINTS = 10
@@ -20,13 +21,13 @@ _NEAR, _ON_OBJECT = 1.0, 0.4  # in object lengths
 def found_points(
     detector: Detector, scenes: Sequence[Scene], points: np.ndarray, progress: Progress
 ) -> np.ndarray:
-    """For each of a few of the clicks, whether a box of the score 0.5 is centred on it."""
+    """For each of a few of the clicks, whether it has a box of its own at the default score."""
     points = points[spaced(points, 0.2 * detector.length)]
-    points = points[stable_order(points)][:_CHECKED_POINTS]
-    found = np.zeros(len(points), bool)
-    for number in np.unique(points[:, 0]).astype(int).tolist():
-        scene, is_own = scenes[number], points[:, 0] == number
-        own = points[is_own] * [0, 1, 1]
+    checked = points[stable_order(points)][:_CHECKED_POINTS]
+    found = np.zeros(len(checked), bool)
+    for number in np.unique(checked[:, 0]).astype(int).tolist():
+        scene, is_own = scenes[number], checked[:, 0] == number
+        own = checked[is_own] * [0, 1, 1]
         # The same tiles as in training, so that their features are in the cache.
         reach = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]]) * detector.length / 3
         tiles = ((own[:, None, 1:] + reach) // TILE).reshape(-1, 2).astype(int)
@@ -35,5 +36,10 @@ def found_points(
         peaks = peaks.take(nearest(peaks.places, own)[0] < _NEAR * detector.length)
         boxes = without_duplicates(detector.boxes_at(scene, peaks, 0.5, progress))
         distances, owners = nearest(np.insert(boxes.centres, 0, 0, axis=1), own)
-        found[np.flatnonzero(is_own)[owners[distances < _ON_OBJECT * detector.length]]] = True
+        clicks = points[points[:, 0] == number, 1:]
+        is_single = np.array(
+            [Region((box,)).contains(clicks).sum() < 2 for box in boxes.corners], bool
+        )
+        is_hit = is_single & (distances < _ON_OBJECT * detector.length)
+        found[np.flatnonzero(is_own)[owners[is_hit]]] = True
     return found

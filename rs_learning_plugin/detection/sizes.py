@@ -27,7 +27,7 @@ _CLEAR_MATCH, _CLEAR_GAIN = 0.7, 0.15
 _LEAST_GROUP = 3
 _ROUNDS = 4
 # Chosen on 54 images of NWPU, DOTA, KIT, Airbus and NEON; stricter values refuse good estimates.
-_SAME_CLICK, _SHARED_BOXES, _LEAST_COHERENCE = 0.2, 0.45, 0.1
+_SAME_CLICK, _SHARED_BOXES, _LEAST_COHERENCE = 0.2, 0.45, 0.14
 
 
 class Estimate(NamedTuple):

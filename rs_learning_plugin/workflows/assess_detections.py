@@ -139,8 +139,8 @@ def assess_detections(
 
 
 def _lies_below_zero(layer: Layer, grid: Grid) -> bool:
-    lowest = Shapes(layer, grid).bounds[:, 0]
-    return len(lowest) > 0 and bool((lowest < 0).all())
+    middles = Shapes(layer, grid).bounds[:, ::2].mean(axis=1)
+    return len(middles) > 0 and bool((middles < 0).all())
 
 
 def _objects(layer: Layer, grid: Grid, area: Layer | None, progress: Progress) -> _Objects:

@@ -179,10 +179,11 @@ class _ClassTrainer:
         found = found_points(part.detector, scenes, in_cells.points, progress.part(1, 1))
         if found.mean() < _LEAST_FOUND:
             raise UserError(
-                f"The trained detector finds only {found.sum()} of {len(found)} clicked objects of "
-                f"class '{self.name}', taking them as {describe(part.length, scenes[0].imagery)} "
-                "long. Check the typical object length (OBJECT_SIZE), that each point is at the "
-                "middle of one object, and that the points line up with the image."
+                f"The trained detector gives only {found.sum()} of {len(found)} clicked objects of "
+                f"class '{self.name}' a box of their own, taking them as "
+                f"{describe(part.length, scenes[0].imagery)} long. Check the typical object length "
+                "(OBJECT_SIZE), and that the points line up with the image, one to an object. "
+                "Objects that touch in rows may be taken as one: click some that stand apart."
             )
 
     def _train(self, evidence: Evidence, length: float, progress: Progress) -> Part:

@@ -41,3 +41,8 @@ def model(park, cache_folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RS_LEARNING_CACHE", str(cache_folder))
         return train_detector(park.path, points=park.clicks(slice(0, None, 2)))
+
+
+@pytest.fixture(scope="session")
+def offline_model(park):
+    return train_detector(park.path, points=park.clicks(), object_size=4.5, method="offline")

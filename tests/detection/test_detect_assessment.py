@@ -64,3 +64,18 @@ def test_empty_layers(tmp_path):
 def test_oriented_boxes_are_compared_with_upright_ones_by_their_envelopes():
     diagonal = Feature(polygon_wkb([0, 2, 10, 8], [2, 0, 8, 10]))
     assert assess_detections(Layer([diagonal]), REFERENCE).overall.hits == 1
+
+
+def test_an_airplane_at_45_degrees_hits_its_upright_box():
+    """Its nose, tail and wing tips touch the sides of the oriented box, not the corners."""
+    turned = Feature(polygon_wkb([5, 12.5, 5, -2.5], [-2.5, 5, 12.5, 5]))
+    assert assess_detections(Layer([turned]), REFERENCE).overall.hits == 1
+
+
+def test_detections_beyond_the_reference_need_an_area():
+    found = Layer([square(x) for x in range(0, 800, 20)], FIELDS)
+    with pytest.raises(UserError, match=r"35 of 40 detections lie beyond.*AREA"):
+        assess_detections(found, REFERENCE)
+    assert assess_detections(found, REFERENCE, area=Layer([square(0, side=75)])).overall.hits == 4
+    with pytest.raises(UserError, match="far from the reference"):
+        assess_detections(Layer([square(500_000)], FIELDS), REFERENCE)

@@ -14,7 +14,7 @@ from ..scene import COVERED, TILE, Scene, TileFeatures
 from ..views import VIEW_CELLS, view_of
 from .harmonics import CELL_PIXELS, MARGIN, Harmonics
 
-_CLUTTER_IMAGES, _CLUTTER_CELLS = 40, 30
+_CLUTTER_IMAGES, _CLUTTER_CELLS = 28, 30
 
 
 def clutter_features(length: float, rng: np.random.Generator, progress: Progress) -> np.ndarray:
