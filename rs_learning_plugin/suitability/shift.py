@@ -76,22 +76,27 @@ class ShiftTest:
         novel, and moving it back onto the training image must change its classes. Where other
         evidence vouches for the image, only ground that is far from all that was seen counts.
         """
-        novelty = self._prototypes.novelty(points)
-        if (far := float(np.mean(novelty > _FAR))) > _FAR_SHARE:
+        novelty, band_novelty = self._prototypes.novelty(points), self.spectra.novelty(spectra)
+        is_narrow = points.var(axis=0).sum() < _NARROW * self.points[: self.drawn].var(axis=0).sum()
+        # A small crop of familiar pixels is far from the rest only for want of surroundings.
+        far = 0.0 if is_narrow and band_novelty < _NOVEL_BANDS else float(np.mean(novelty > _FAR))
+        if far > _FAR_SHARE:
             return far
         if is_vouched or len(points) < FEWEST_TO_REGISTER:
             return 0
         matched = self._prototypes.matched(points)
         explained = novelty.mean() - max(self._prototypes.novelty(matched).mean(), 0)
-        band_novelty = self.spectra.novelty(spectra)
         if explained < _EXPLAINED and band_novelty < _NOVEL_BANDS:
             return 0
         classes, moved = classes_of(scorer, points), (self._prototypes.translated(points), matched)
         changed = [float(np.mean(classes_of(scorer, each) != classes)) for each in moved]
         # Matching spreads a sample of one class over them all, so there it proves nothing.
-        is_narrow = points.var(axis=0).sum() < _NARROW * self.points[: self.drawn].var(axis=0).sum()
         share = changed[0] if is_narrow and band_novelty < _FOREIGN_BANDS else max(changed)
         return share if share > _CHANGED_SHARE else 0
+
+    def is_same_image(self, pairs: Pairs) -> bool:
+        then = self.spectra.values[pairs.which]
+        return len(then) > 1 and np.array_equal(then, kept_bands(pairs.spectra))
 
     def paired_share(self, pairs: Pairs, scorer: Scorer) -> float | None:
         """As `spoiled_share`, from the same places in both images; None if they are other ground.
@@ -99,9 +104,9 @@ class ShiftTest:
         A point that moved far more than the rest, and onto familiar ground, is real change and
         does not count. Nor do classes that trade equal areas, as speckle makes them.
         """
-        then, now = self.spectra.values[pairs.which], kept_bands(pairs.spectra)
-        if len(then) > 1 and np.array_equal(then, now):
+        if self.is_same_image(pairs):
             return 0
+        then, now = self.spectra.values[pairs.which], kept_bands(pairs.spectra)
         if len(then) < _FEWEST_PAIRS:
             return None
         needed = max(_SAME_GROUND, _STANDARD_ERRORS / np.sqrt(len(then)))

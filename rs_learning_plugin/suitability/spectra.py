@@ -152,8 +152,8 @@ class Spectra:
                 Cause("offset", f"{_moved(offset)}: an offset. {_undo(offset)}."),
             )
         gain = float(np.median(_sizes(spectra) / _sizes(own)))
-        for factor in (10 ** np.round(np.log10(gain)), gain):
-            yield spectra / factor, Cause.of_gain(factor)
+        for rounded in (10 ** np.round(np.log10(gain)), gain):
+            yield spectra / rounded, Cause.of_gain(rounded)
         text = "Its bands seem to be in another order. Give them as in training."
         for order in _orders(spectra, own):
             yield spectra[:, order], Cause("order", text)

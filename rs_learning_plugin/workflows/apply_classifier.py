@@ -18,14 +18,14 @@ from ..geodata.blocks import run_blocks
 from ..geodata.class_map import write_class_map
 from ..geodata.grid import Window
 from ..geodata.outputs import PathLike, check_outputs
-from ..geodata.patches import Patch, sample_patches
 from ..geodata.raster import Block, Raster, RasterSource
 from ..geodata.raster_writer import check_geotiff_name, write_raster
 from ..geodata.region import Region
 from ..geodata.vectors import LayerSource
 from ..progress import SILENT, Progress
-from ..threads import map_in_order, single_threaded_blas
+from ..threads import single_threaded_blas
 from .backbone_files import BackboneSource
+from .land_cover.described_sample import DescribedSample
 from .models.classifier import ClassifierModel
 
 NO_CONFIDENCE = -1.0
@@ -65,11 +65,8 @@ def apply_classifier(
     check_map_outputs(output, confidence, None, [*raster.files, *region.files, model_file])
     if not isinstance(model, ClassifierModel):
         model = ClassifierModel.load(model)
-    raster = model.matched(raster, progress, allow_unsuitable).for_sweep()
-    model = model.for_image(raster, backbone, progress.part(0, 0))
-    if not allow_unsuitable:
-        model.check_image(raster, region, progress.part(0, 0))
-    write_map(raster, model, region, output, confidence, progress, scheduler, backbone)
+    raster, check = model.matched(raster, progress, allow_unsuitable), not allow_unsuitable
+    write_map(raster, model, region, output, confidence, progress, scheduler, backbone, check)
 
 
 def write_map(
@@ -81,13 +78,18 @@ def write_map(
     progress: Progress = SILENT,
     scheduler: str | None = None,
     backbone: BackboneSource | None = None,
+    check: bool = False,
 ) -> None:
-    """Map a region of a raster that is known to suit the model."""
+    """Map a region of a raster that has the model's bands; if `check`, only if it suits it."""
     raster, grid = raster.for_sweep(), raster.grid
     model = model.for_image(raster, backbone, progress.part(0, 0))
     windows = region.blocks(raster, block_side(model))
-    if sum(window.size for window in windows) >= _SHORTCUT_PIXELS:
-        model = quickened(model, raster, progress.part(0, 0), region)
+    is_large, step = sum(each.size for each in windows) >= _SHORTCUT_PIXELS, progress.part(0, 0)
+    sample = _shortcut_sample(model, raster, region, step) if is_large else None
+    if check:
+        model.check_image(raster, region, step, sample)
+    if sample:
+        model, sample = _with_shortcut(model, sample), None
     with ExitStack() as stack:
         if output:
             class_map = write_class_map(output, grid, model.legend, model.trained_on)
@@ -125,29 +127,21 @@ def check_map_outputs(
         check_geotiff_name(path)
 
 
-def quickened(
-    model: ClassifierModel,
-    raster: Raster,
-    progress: Progress = SILENT,
-    region: Region | None = None,
-) -> ClassifierModel:
+def quickened(model: ClassifierModel, raster: Raster) -> ClassifierModel:
     """The model with a shortcut fitted to this raster. That takes about half a second."""
-    recipe = model.classifier.recipe
+    return _with_shortcut(model, _shortcut_sample(model, raster, Region(raster.grid), SILENT))
+
+
+def _shortcut_sample(
+    model: ClassifierModel, raster: Raster, region: Region, progress: Progress
+) -> DescribedSample:
     count = 12 if len(raster.bands) > _MANY_BANDS else 48
-    patches = sample_patches(raster, region or Region(raster.grid), recipe.halo, 0, progress, count)
+    return model.describer(raster).sample(region, count, _SAMPLE_PIXELS, progress)
 
-    def describe(patch: Patch) -> np.ndarray:
-        block = patch.block(model.bands)
-        if model.enriched:
-            block = model.enriched.extend(block, patch.window.padded(recipe.halo))
-        features = recipe.compute(*block).reshape(recipe.size, -1)
-        pixels = np.flatnonzero(crop(block.valid, recipe.halo))
-        return features[:, np.random.default_rng(0).permutation(pixels)[: _SAMPLE_PIXELS // count]]
 
-    sample = np.hstack(list(map_in_order(describe, patches, progress)))
-    order = np.random.default_rng(0).permutation(sample.shape[1])
+def _with_shortcut(model: ClassifierModel, sample: DescribedSample) -> ClassifierModel:
     with single_threaded_blas():
-        return replace(model, classifier=model.classifier.quickened(sample.take(order, axis=1)))
+        return replace(model, classifier=model.classifier.quickened(sample.features))
 
 
 def block_side(model: ClassifierModel) -> int:

@@ -19,6 +19,7 @@ from ...progress import SILENT, Progress
 from ...suitability.band_names import BandName
 from ..backbone_files import BackboneSource
 from ..features.extractors import BackboneView, ready, tell_backbone_time
+from ..land_cover.described_sample import DescribedSample, Describer
 from ..land_cover.enrichment import EnrichedRaster, Enrichment
 from .classifier_check import ImageCheck, TrainingSample
 from .file import read_model, write_model
@@ -91,11 +92,21 @@ class ClassifierModel:
             check_pixel_size(raster, self.pixel_metres, "The model")
         return raster.reordered(order)
 
-    def check_image(self, raster: Raster, region: Region, progress: Progress = SILENT) -> None:
+    def describer(self, raster: Raster) -> Describer:
+        return Describer(
+            self.classifier.recipe, self.bands, raster, self.for_image(raster).enriched
+        )
+
+    def check_image(
+        self,
+        raster: Raster,
+        region: Region,
+        progress: Progress = SILENT,
+        sample: DescribedSample | None = None,
+    ) -> None:
         """Refuse a `matched` raster on which this model would give a wrong map."""
-        enriched = self.for_image(raster).enriched
-        check = ImageCheck(self.classifier, self.bands, raster, enriched, region, progress)
-        check.run(self.training_sample)
+        check = ImageCheck(self.classifier, self.describer(raster), region, progress)
+        check.run(self.training_sample, sample)
 
 
 def _build(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> ClassifierModel:

@@ -13,8 +13,7 @@ from ...classification.pixel_classifier import PixelClassifier
 from ...features.smoothing import crop
 from ...geodata.gaps import check_gaps
 from ...geodata.grid import Grid, Window, group_pixels
-from ...geodata.patches import sample_patches
-from ...geodata.raster import Block, Raster
+from ...geodata.raster import Raster
 from ...geodata.region import Region
 from ...progress import Progress
 from ...suitability.prototypes import rare_points
@@ -22,13 +21,14 @@ from ...suitability.shift import SAMPLE_POINTS, Pairs, ShiftTest, is_beyond_supp
 from ...suitability.spectra import FEWEST_POINTS, Spectra
 from ...thinning import thin
 from ...threads import map_in_order, single_threaded_blas
-from ..land_cover.enrichment import EnrichedRaster
+from ..land_cover.described_sample import DescribedSample, Describer
 from .image_checks import OVERRIDE, SAMPLE_PATCHES, other_units, unsuitable
 
 _DRAWN = 1200
 _LABELLED = 250
 _RARE, _RARE_AMONG = 200, 4000
 _PAIR_CELL = 64
+_FIRST_CELLS = 3  # are enough to know the training image itself
 _MOVED_MEAN = 0.2  # standard deviations; sampling moves the training image's own mean less
 _REMEDY = (
     "To map it as it is, use 'Classify with another image's labels' (adaptclassifier), or train "
@@ -83,22 +83,29 @@ class ImageCheck:
     """A classifier with the part of a raster that it is to map."""
 
     classifier: PixelClassifier
-    bands: list[int]
-    raster: Raster
-    enriched: EnrichedRaster | None
+    describer: Describer
     region: Region
     progress: Progress
 
-    def run(self, sample: TrainingSample | None) -> None:
+    @property
+    def raster(self) -> Raster:
+        return self.describer.raster
+
+    def run(self, training: TrainingSample | None, sample: DescribedSample | None = None) -> None:
         """Raises UnsuitableImage. Where there is no data to judge by, mapping says so."""
-        seen = self._sampled()
-        if len(seen.points) and sample:
-            self._against_sample(seen, sample)
+        describer = self.describer
+        sample = sample or describer.sample(self.region, SAMPLE_PATCHES, 0, self.progress)
+        check_gaps(self.raster, [patch.values for patch in sample.patches], describer.bands)
+        seen = self._seen(sample.features[:, :SAMPLE_POINTS], sample.spectra)
+        if len(seen.points) and training:
+            self._against_sample(seen, training)
         elif len(seen.points):
             self._against_support(seen)
 
     def _against_sample(self, seen: _Seen, sample: TrainingSample) -> None:
-        test, pairs = sample.test, self._at_places(sample.places)
+        test, pairs = sample.test, self._at_places(sample.places, _FIRST_CELLS)
+        if not test.is_same_image(pairs):
+            pairs = self._at_places(sample.places, SAMPLE_PATCHES)
         scorer = self.classifier.scorer
         with single_threaded_blas():
             paired = test.paired_share(pairs, scorer)
@@ -126,22 +133,7 @@ class ImageCheck:
                 finding = "most of it is unlike anything that the model was trained on"
                 raise unsuitable(self.raster, finding, cause, _REMEDY)
 
-    def _sampled(self) -> _Seen:
-        halo, progress = self.classifier.recipe.halo, self.progress
-        patches = sample_patches(self.raster, self.region, halo, 0, progress, SAMPLE_PATCHES)
-        check_gaps(self.raster, [patch.values for patch in patches], self.bands)
-        blocks = [patch.block(self.bands) for patch in patches]
-        usable = np.array([p.allowed & crop(b.valid, halo) for p, b in zip(patches, blocks)])
-        drawn = np.random.default_rng(0).permutation(np.flatnonzero(usable))[:SAMPLE_POINTS]
-        owners, rows, cols = np.unravel_index(drawn, usable.shape)
-
-        def describe(number: int) -> _Seen:
-            here = owners == number
-            return self._described(patches[number].window, blocks[number], rows[here], cols[here])
-
-        return self._joined(list(map_in_order(describe, np.unique(owners).tolist(), progress)))
-
-    def _at_places(self, places: np.ndarray) -> Pairs:
+    def _at_places(self, places: np.ndarray, cells: int) -> Pairs:
         """The pixels at some of the places, where those lie on data here.
 
         The CRS is not compared: in another, the places miss the image or fail to correlate.
@@ -150,31 +142,23 @@ class ImageCheck:
         rows, cols = np.clip(np.floor(grid.to_pixel(*places)), -1, 2**31).astype(np.int64)
         inside = np.flatnonzero(self.region.allows_at(rows, cols))
         groups = group_pixels(rows[inside], cols[inside], _PAIR_CELL)
-        groups = [groups[each] for each in np.random.default_rng(0).permutation(len(groups))]
 
-        def describe(group: tuple[Window, np.ndarray]) -> tuple[np.ndarray, _Seen]:
+        def describe(group: tuple[Window, np.ndarray]) -> tuple[np.ndarray, ...]:
             window, members = group[0], inside[group[1]]
-            block = self.raster.read(window.padded(halo), self.bands)
+            block = self.raster.read(window.padded(halo), self.describer.bands)
             down, across = rows[members] - window.row, cols[members] - window.col
             known = crop(block.valid, halo)[down, across]
-            return members[known], self._described(window, block, down[known], across[known])
+            return members[known], *self.describer.at(window, block, down[known], across[known])
 
-        found = list(map_in_order(describe, groups[:SAMPLE_PATCHES], self.progress))
-        which = np.concatenate([np.zeros(0, int), *(each for each, _ in found)])
-        seen = self._joined([each for _, each in found])
-        return Pairs(which, np.column_stack([rows, cols])[which].astype(float), *seen)
+        order = np.random.default_rng(0).permutation(len(groups))
+        wanted = [groups[each] for each in order[:cells]]
+        sizes = self.classifier.recipe.size, len(self.describer.bands)
+        none = np.zeros(0, int), *(np.zeros((size, 0), np.float32) for size in sizes)
+        which, *found = map(np.hstack, zip(none, *map_in_order(describe, wanted, self.progress)))
+        return Pairs(which, np.column_stack([rows, cols])[which].astype(float), *self._seen(*found))
 
-    def _described(self, window: Window, block: Block, rows: np.ndarray, cols: np.ndarray) -> _Seen:
-        recipe = self.classifier.recipe
-        spectra = crop(block.values, recipe.halo)[:, rows, cols].T
-        if self.enriched:
-            block = self.enriched.extend(block, window.padded(recipe.halo))
-        return _Seen(_points(self.classifier, recipe.compute(*block)[:, rows, cols].T), spectra)
-
-    def _joined(self, parts: list[_Seen]) -> _Seen:
-        sizes = len(self.classifier.shift), len(self.bands)
-        none = _Seen(*(np.zeros((0, size), np.float32) for size in sizes))
-        return _Seen(*map(np.vstack, zip(none, *parts)))
+    def _seen(self, features: np.ndarray, spectra: np.ndarray) -> _Seen:
+        return _Seen(_points(self.classifier, features.T), spectra.T)
 
 
 def _points(classifier: PixelClassifier, features: np.ndarray) -> np.ndarray:

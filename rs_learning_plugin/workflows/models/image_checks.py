@@ -142,10 +142,10 @@ def sample_spectra(
 
 def drawn_spectra(blocks: Sequence[Block], count: int) -> np.ndarray:
     """Up to `count` of the blocks' valid pixels as (pixels, bands), in random order."""
-    random = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     share = min(1.0, 2 * count / max(sum(int(valid.sum()) for _, valid in blocks), 1))
-    parts = [values[:, valid & (random.random(valid.shape) < share)] for values, valid in blocks]
-    return random.permutation(np.hstack(parts).T)[:count]
+    parts = [values[:, valid & (rng.random(valid.shape) < share)] for values, valid in blocks]
+    return rng.permutation(np.hstack(parts).T)[:count]
 
 
 def other_units(spectra: np.ndarray, levels: np.ndarray) -> Cause | None:
