@@ -1,14 +1,14 @@
 """Matrix products that stay fast where NumPy was built without BLAS, as OSGeo4W's has been.
 
-Use `matmul` for every product whose cost grows with the image or the labels; `@` is then about a
-hundred times slower. SciPy brings its own BLAS. It is called through ctypes, because
+Use `matmul` for every product whose cost grows with the image or the labels; `@` is then tens to
+hundreds of times slower. SciPy brings its own BLAS. It is called through ctypes, because
 `scipy.linalg.blas` holds the interpreter lock and copies what is not in Fortran order.
 """
 
 from __future__ import annotations
 
 import ctypes
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,15 @@ def _numpy_has_blas() -> bool:
 NUMPY_HAS_BLAS = _numpy_has_blas()
 
 
-def matmul(first: np.ndarray, second: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    """`numpy.matmul`, for arrays of one dimension or more."""
-    if NUMPY_HAS_BLAS:
-        return np.matmul(first, second, out=out)
+def matmul(*factors: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """`numpy.matmul` from left to right, of two or more arrays of one dimension or more."""
+    product: Any = np.matmul if NUMPY_HAS_BLAS else _scipy_matmul
+    return product(reduce(product, factors[:-1]), factors[-1], out=out)
+
+
+def _scipy_matmul(
+    first: np.ndarray, second: np.ndarray, out: np.ndarray | None = None
+) -> np.ndarray:
     dtype = np.result_type(first, second)
     left = first[None] if first.ndim == 1 else first
     right = second[:, None] if second.ndim == 1 else second

@@ -35,6 +35,14 @@ def test_any_shape_layout_and_type(rows, inner, cols, left, right, into):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(blas, "NUMPY_HAS_BLAS", False)
         patch.setattr(blas, "_LEAST_PRODUCTS", 1)
-        found = blas.matmul(first, second, out)
+        found = blas.matmul(first, second, out=out)
     assert found.dtype == expected.dtype and np.array_equal(found, expected)
     assert out is None or found is out
+
+
+@pytest.mark.parametrize(
+    ("entry", "expected"), [({"name": "none"}, False), ({"name": "openblas", "found": True}, True)]
+)
+def test_numpy_s_build_record_is_read(monkeypatch, entry, expected):
+    monkeypatch.setattr(np.__config__, "CONFIG", {"Build Dependencies": {"blas": entry}}, False)
+    assert blas._numpy_has_blas() is expected
