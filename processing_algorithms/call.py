@@ -201,7 +201,9 @@ class Call:
         sinks = {n for n in places if self.algorithm.parameterDefinition(n).type() == "sink"}
         outputs = [place if name in sinks else place.path for name, place in places.items()]
         images = [file for each in self._rasters.values() for r in each for file in r.files]
-        check_outputs(outputs, [*self._inputs.places, *images])
+        # A new table may go beside an image in a GeoPackage; no raster's table is ever replaced.
+        rasters = [Place(file, "|raster" * Place(file).is_geopackage) for file in images]
+        check_outputs(outputs, [*self._inputs.places, *rasters])
         for name in sinks:
             check_vector_format(places[name])
 

@@ -26,8 +26,8 @@ def check_table(place: Place) -> None:
     with gdal_errors(failure), _opened(place.path) as dataset:
         query = "SELECT table_name FROM gpkg_contents WHERE data_type NOT IN "
         with dataset.ExecuteSQL(query + "('features', 'attributes', 'aspatial')") as rows:
-            rasters = [row.GetField(0).casefold() for row in rows]
-    if place.table.casefold() in rasters:
+            rasters = [row.GetField(0).lower() for row in rows]
+    if place.table.lower() in rasters:
         raise UserError(f"'{place.table}' in {place.path} is a raster. Choose another table name.")
 
 
@@ -39,7 +39,7 @@ def must_write_in_place(place: Place) -> bool:
     query = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
     with gdal_errors(f"Cannot write {place}"), _opened(place.path) as dataset:  # noqa: SIM117
         with dataset.ExecuteSQL(query) as rows:
-            names = {row.GetField(0).casefold() for row in rows} - {place.table.casefold()}
+            names = {row.GetField(0).lower() for row in rows} - {place.table.lower()}
     has_others = any(not name.startswith(("gpkg_", "rtree_", "sqlite_")) for name in names)
     return has_others or Path(f"{place.path}-wal").exists() or bool(held_open(Path(place.path)))
 
@@ -57,6 +57,8 @@ def replace_table(place: Place, create: Callable[[gdal.Dataset, str], None]) -> 
             with _opened(place.path) as dataset:
                 create(dataset, draft)
             with _opened(place.path) as dataset, transaction(dataset):
+                # Otherwise SQLite renames nothing while a view of the old table is broken.
+                dataset.ExecuteSQL("PRAGMA legacy_alter_table = ON")
                 _drop(dataset, place.table)
                 dataset.GetLayerByName(draft).Rename(place.table)
     except UserError:
@@ -93,5 +95,5 @@ def transaction(dataset: gdal.Dataset) -> Iterator[None]:
 
 def _drop(dataset: gdal.Dataset, table: str) -> None:
     for index in reversed(range(dataset.GetLayerCount())):
-        if dataset.GetLayer(index).GetName().casefold() == table.casefold():
+        if dataset.GetLayer(index).GetName().lower() == table.lower():
             dataset.DeleteLayer(index)

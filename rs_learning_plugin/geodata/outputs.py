@@ -46,7 +46,7 @@ class Place(NamedTuple):
 
     def is_beside(self, other: Place) -> bool:
         """Whether both name tables, and different ones. SQLite ignores case."""
-        return bool(self.table and other.table) and self.table.casefold() != other.table.casefold()
+        return bool(self.table and other.table) and self.table.lower() != other.table.lower()
 
 
 def check_outputs(

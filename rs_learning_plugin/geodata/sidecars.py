@@ -18,7 +18,7 @@ _GEOTIFF = (".tfw", ".tifw", ".tiffw")
 _AFTER_STEM = {
     ".shp": (".shx", ".dbf", ".prj", ".qpj", ".cpg", ".qix", ".sbn", ".sbx", ".idm", ".ind"),
     ".tab": (".dat", ".map", ".id", ".ind"),
-    ".csv": (".csvt", ".prj"),
+    ".csv": (".csvt",),
     ".gml": (".gfs", ".xsd"),
     ".png": (".pgw", ".pngw"),
     ".tif": _GEOTIFF,
@@ -31,6 +31,9 @@ def sidecars(path: Path) -> list[Path]:
     """The existing files that GDAL would read as parts of a dataset at `path`."""
     names = [path.name + ending for ending in _spellings(_AFTER_NAME)]
     names += [path.stem + each for each in _spellings(_AFTER_STEM.get(path.suffix.lower(), ()))]
+    # GDAL writes a CSV's .prj with its .csvt. Without that, it is another dataset's.
+    if path.suffix.lower() == ".csv" and path.with_suffix(".csvt").is_file():
+        names.append(path.stem + ".prj")
     found = [each for each in map(path.with_name, names) if each.is_file()]
     pyramids = (path.with_name(path.stem + each) for each in _spellings((".aux", ".rrd")))
     return found + [each for each in pyramids if each.is_file() and _depends_on(each, path)]

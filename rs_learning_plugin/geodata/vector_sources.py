@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from osgeo import gdal, ogr
 
 from ..errors import UserError
@@ -19,7 +21,7 @@ def no_geometry(name: str) -> UserError:
     return UserError(
         f"{name} is a table with no geometry. If it has columns of coordinates, run 'Create points "
         "layer from table' on it in QGIS, with their CRS, and give the result instead. The table's "
-        "first line must name the columns."
+        "first line must name the columns. A column named WKT is read only from a CSV file."
     )
 
 
@@ -36,6 +38,10 @@ def open_vector_file(path: str) -> gdal.Dataset:
 
 def choose_layers(dataset: gdal.Dataset, path: str, name: str) -> list[ogr.Layer]:
     layers = [dataset.GetLayer(index) for index in range(dataset.GetLayerCount())]
+    for layer in (each for each in layers if not each.GetName().isascii()):
+        # Where SQLite has ICU, GDAL "cannot find" such a table's constraints, once, and reads on.
+        with suppress(RuntimeError):
+            layer.GetLayerDefn()
     layers = [layer for layer in layers if layer.GetGeomType() != ogr.wkbNone]
     if not layers:
         raise no_geometry(path)

@@ -120,6 +120,8 @@ def _create_table(layer: Layer, dataset: gdal.Dataset, name: str) -> None:
     options = ["ENCODING=UTF-8"] if driver == "ESRI Shapefile" else []
     if driver == "GPKG" and layer.has_field("fid") and not _is_key(layer, "fid"):
         options.append("FID=feature_id")
+    if driver == "GPKG" and layer.has_field("geom"):
+        options.append("GEOMETRY_NAME=feature_geom")
     reference = spatial_reference(layer.crs) if layer.crs else None
     with transaction(dataset) if driver == "GPKG" else nullcontext():
         table = dataset.CreateLayer(name, reference, _GEOMETRY_TYPES[layer.geometry], options)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -16,7 +15,7 @@ from ..assessment.stratified import OFF_MAP, SKIPPED, Estimate, Sample, estimate
 from ..errors import UserError
 from ..geodata.gdal_errors import gdal_errors
 from ..geodata.legend import ClassStyle
-from ..geodata.outputs import PathLike, check_outputs
+from ..geodata.outputs import PathLike, Place, check_outputs
 from ..geodata.raster import Raster, RasterSource
 from ..geodata.strata import Strata, read_strata
 from ..geodata.vectors import Layer, LayerSource
@@ -111,13 +110,10 @@ def _open_reference(source: LayerSource | Raster) -> Layer | Raster:
         return source.as_stored()
     if isinstance(source, Layer):
         return source
-    path = os.fspath(source)
-    with gdal_errors(f"Cannot read {path}"):
-        is_raster, is_vector = (
-            gdal.IdentifyDriverEx(path.partition("|")[0], kind) is not None
-            for kind in (gdal.OF_RASTER, gdal.OF_VECTOR)
-        )
-    return Raster(path, as_stored=True) if is_raster and not is_vector else Layer.of(source)
+    path, table = Place.of(source)
+    with gdal_errors(f"Cannot read {path}"), gdal.OpenEx(path, gdal.OF_VERBOSE_ERROR) as dataset:
+        is_vector = table or dataset.GetLayerCount() or not dataset.RasterCount
+    return Layer.of(source) if is_vector else Raster(path, as_stored=True)
 
 
 def _by_class(values: Strata, matching: Matching, reference: Reference) -> Design:

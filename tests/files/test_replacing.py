@@ -25,7 +25,7 @@ from rs_learning.rs_learning_plugin.geodata.gdal_errors import gdal_errors
 from rs_learning.rs_learning_plugin.geodata.ground import spatial_reference
 from rs_learning.rs_learning_plugin.geodata.outputs import check_outputs, staged
 from rs_learning.rs_learning_plugin.geodata.vectors import read_layer, write_layer
-from synthetic import points, save
+from synthetic import points, read, save
 
 OTHERS = {"labels": 24, "parcels": 24}
 
@@ -63,8 +63,30 @@ def test_an_algorithm_keeps_the_other_tables_and_loads_its_own(run, site, packag
         assert len(list(QgsVectorLayer(done["OUTPUT"]).getFeatures())) == count
 
 
+def test_tables_with_accented_names_are_replaced_and_read(run, site, package):
+    names = {"forêt": 20, "лес": 21, "straße": 22, "strasse": 23}
+    for name, count in [*dict.fromkeys(names, 3).items(), *names.items()]:
+        write_layer(f"{package}|layername={name}", first(site.labels, count))
+    assert {name: len(read_layer(package, name).features) for name in names} == names
+    inputs = site.inputs | {"LABELS": f"{package}|layername=forêt", "KEEP_LABELS": True}
+    done = run("suggestsamples", **inputs, OUTPUT=f"{package}|layername=été")
+    assert len(read_layer(done["OUTPUT"]).features) == 30
+    with pytest.raises(UserError, match="holds several layers"):
+        read_layer(package)
+
+
+def test_a_table_under_a_view_is_replaced(site, package):
+    with closing(sqlite3.connect(package)) as database:
+        database.execute("CREATE VIEW seen AS SELECT class FROM parcels")
+    write_layer(f"{package}|layername=parcels", first(site.labels, 5))
+    with closing(sqlite3.connect(package)) as database:
+        assert database.execute("SELECT count(*) FROM seen").fetchone() == (5,)
+
+
 def test_a_locked_geopackage_does_not_cost_the_result(site, package):
-    with closing(sqlite3.connect(package)) as other:
+    # SpatiaLite would set the wait back to five seconds.
+    impatient = gdal.config_options({"SQLITE_BUSY_TIMEOUT": "1", "SPATIALITE_LOAD": "NO"})
+    with closing(sqlite3.connect(package)) as other, impatient:
         other.execute("BEGIN IMMEDIATE")
         with pytest.raises(UserError, match=r"another program.*saved as all_2\.gpkg"):
             write_layer(f"{package}|layername=found", site.labels)
@@ -79,6 +101,17 @@ def test_a_raster_in_a_geopackage_is_kept(site):
     write_layer("ortho.gpkg|layername=labels", site.labels)
     with gdal_errors("read"), gdal.Open("ortho.gpkg") as dataset:
         assert (dataset.GetRasterBand(1).ReadAsArray() == site.classes).all()
+
+
+def test_a_table_may_be_added_beside_the_image(run, site, tmp_path):
+    image = tmp_path / "ortho.gpkg"
+    with gdal_errors("copy"):
+        gdal.Translate(str(image), str(site.truth)).Close()
+    for output, cause in [(image, "also an input"), (f"{image}|layername=ortho", "is a raster")]:
+        with pytest.raises(QgsProcessingException, match=cause):
+            run("validationsample", INPUT=image, OUTPUT=output)
+    run("validationsample", INPUT=image, OUTPUT=f"{image}|layername=check")
+    assert tables(image) == {"check": 300} and (read(image) == site.classes).all()
 
 
 def test_other_outputs_do_not_erase_tables(run, site, package, tmp_path):
@@ -177,6 +210,14 @@ def test_a_table_leaves_the_crs_of_a_shapefile_of_its_name(run, site, tmp_path):
     Path("v.csvt").write_text("Integer")
     run("suggestsamples", INPUT=site.image, OUTPUT=tmp_path / "v.csv")
     assert read_layer("v.shp").crs and not Path("v.csvt").exists()
+    run("suggestsamples", INPUT=site.image, OUTPUT=tmp_path / "v.shp")
+    assert len(read_layer("v.shp").features) == 10
+    Path("survey.prj").write_text("of survey.dxf")
+    run("suggestsamples", INPUT=site.image, OUTPUT=tmp_path / "survey.csv")
+    assert Path("survey.prj").exists()
+    Path("survey.csvt").write_text("Integer")
+    run("suggestsamples", INPUT=site.image, OUTPUT=tmp_path / "survey.csv")
+    assert not Path("survey.prj").exists()
 
 
 def test_layers_that_show_an_output_show_the_new_one(run, site, tmp_path):
@@ -214,7 +255,7 @@ def test_a_shown_layer_is_reloaded_unless_it_is_being_edited(run, site, tmp_path
 @pytest.mark.parametrize("name", ["v.gpkg", "v.shp", "the dock's copy"])
 def test_a_utm_zone_in_feet_stays_in_feet(run, site, tmp_path, name):
     crs = "+proj=utm +zone=14 +datum=WGS84 +units=us-ft"
-    image = save("feet.tif", site.values, (1_640_400, 30, 0, 11e6, 0, -30), crs)
+    image = save(tmp_path / "feet.tif", site.values, (1_640_400, 30, 0, 11e6, 0, -30), crs)
     if "." in name:
         with pytest.raises(QgsProcessingException, match=r"would say metres.*\.gpkg or \.shp"):
             run("suggestsamples", INPUT=image, OUTPUT=tmp_path / "v.fgb")
@@ -228,6 +269,7 @@ def test_a_utm_zone_in_feet_stays_in_feet(run, site, tmp_path, name):
 
 @pytest.mark.parametrize("name", ["v.shp", "v.gpkg"])
 def test_names_in_any_script_and_repeated_fids_are_written(site, name):
-    features = [replace(f, attributes={"class": "лес", "fid": 1}) for f in site.labels.features]
-    write_layer(name, replace(site.labels, features=features, fields={"class": str, "fid": int}))
+    record, fields = {"class": "лес", "fid": 1, "geom": 2}, {"class": str, "fid": int, "geom": int}
+    features = [replace(each, attributes=record) for each in site.labels.features]
+    write_layer(name, replace(site.labels, features=features, fields=fields))
     assert read_layer(name).values("class") == ["лес"] * 24

@@ -153,6 +153,8 @@ def test_a_one_class_map_counts_every_other_class_as_other(scene, tmp_path):
     found = read(tmp_path / "map.tif")[draw(scene.classes, seed=1)]
     hits = [found[:16].sum(), found[16:].sum()]
     assert result.accuracy.counts.tolist() == [[16 - hits[0], 8 - hits[1]], hits]
+    named = assess_accuracy(tmp_path / "map.tif", other_labels(scene, ("none", "none", "3")))
+    assert named.accuracy.overall.value == result.accuracy.overall.value
 
 
 def test_points_that_share_a_pixel_all_count(scene):

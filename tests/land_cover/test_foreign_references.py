@@ -156,6 +156,42 @@ def test_marks_for_unlabelled_points(site):
         overall(site.path, site.sample(), class_pairs="1=9")
 
 
+def test_none_is_a_class(site, tmp_path):
+    names = ["None", "Light", "Severe"]
+    table = with_table([("Damage", *TEXT)], [[each] for each in ("", *names)])
+    path = save(tmp_path / "damage.tif", site.mapped, edit=table)
+    assert overall(path, site.sample(names)) == overall(path, site.sample()) == site.clean
+    assert set(validation_sample(path).values("stratum")) == {1, 2, 3}
+
+
+@pytest.mark.parametrize("mark", ["none", "-", "no class"])
+def test_a_mark_for_absence_is_not_taken_for_a_skipped_point(site, mark, tmp_path):
+    table = with_table([("Class", *TEXT)], [["background"], ["crop"]])
+    path = save(tmp_path / "crop.tif", (site.mapped == 2).astype("u1"), edit=table)
+    with pytest.raises(UserError, match=f"has the value {mark}"):
+        overall(path, site.sample((mark, "crop", mark)))
+    clean = overall(path, site.sample((0, 1, 0)))
+    assert overall(path, site.sample((mark, "crop", mark)), class_pairs=f"{mark}=0") == clean < 1
+
+
+def test_a_sample_filled_in_with_a_spreadsheet(run, site, tmp_path):
+    sample, path = answered(validation_sample(site.path), site.path, site.truth), tmp_path / "s.csv"
+    run("validationsample", INPUT=site.path, OUTPUT=path)
+    header, *rows = path.read_text().replace(",", ";").splitlines()
+    rows = [f"{k}{row.replace('.', ',', 1)}" for k, row in zip(sample.values("class"), rows)]
+    path.write_text("\r\n".join([header, *sorted(rows)]), "utf-8-sig")
+    assert assess_accuracy(site.path, path).accuracy.overall == pytest.approx(
+        assess_accuracy(site.path, sample).accuracy.overall
+    )
+
+
+@pytest.mark.parametrize("name", ["truth.gpkg", "truth.nc"])
+def test_a_reference_raster_in_a_format_that_also_holds_vectors(site, name, tmp_path):
+    with gdal_errors("copy"):
+        gdal.Translate(str(tmp_path / name), str(save(tmp_path / "t.tif", site.truth))).Close()
+    assert overall(site.path, tmp_path / name) == pytest.approx(np.mean(site.mapped == site.truth))
+
+
 def test_a_sample_stratified_by_another_map(site, tmp_path):
     later = np.where(np.random.default_rng(1).random((150, 150)) < 0.6, 1, site.truth).astype("u1")
     path, strata = save(tmp_path / "later.tif", later), site.mapped[site.at]

@@ -15,7 +15,7 @@ from .map_classes import is_named, means_no_class
 from .reference import RASTER, Reference
 
 _UNMATCHED = -2
-_FILLS = (0, 99, 255, 999, 9999, 65535)  # may mean "no class", or be a class
+_FILLS = (0, 99, 255, 999, 9999, 65535, "none")  # may mean "no class", or be a class
 _PLAUSIBLE = 0.9  # of the best pairing's agreement, for numbers read as the values of named classes
 _TELLING_COUNT = 5  # labels
 _TELLING_SHARE = 0.05  # of the map
@@ -76,7 +76,8 @@ class _Matcher:
         self.vouched: set[int] = set()  # the map's classes that were stated to be classes
         numbers = [None if is_named(each) else each.label for each in self.theirs.classes]
         self.is_negative = np.array([isinstance(each, int) and each < 0 for each in numbers])
-        self.is_fill = np.array([each in _FILLS for each in numbers])
+        self.is_fill = np.array([class_key(each.name) in _FILLS for each in self.theirs.classes])
+        self.is_named_blank = np.zeros(len(self.theirs), bool)  # such as "unknown" or "-"
 
     @property
     def is_open(self) -> np.ndarray:
@@ -87,7 +88,7 @@ class _Matcher:
             position = self.ours.positions([each.name])[0] if is_named(each) else -1
             if position >= 0 or means_no_class(each.name):
                 self.positions[at] = position if position >= 0 else SKIPPED
-                self.is_sure[at] = True
+                self.is_sure[at], self.is_named_blank[at] = True, position < 0
 
     def by_statement(self, text: str) -> None:
         """Reads "reference class=map class; …". Nothing after the sign means not labelled."""
@@ -107,7 +108,7 @@ class _Matcher:
             if (at := self.theirs.positions([left])[0]) >= 0:
                 otherwise = SKIPPED if target is None else _UNMATCHED
                 self.positions[at] = position if position >= 0 else otherwise
-                self.is_sure[at] = True
+                self.is_sure[at], self.is_named_blank[at] = True, False
 
     def by_number(self) -> bool:
         """Returns whether the numbers had to be read as the values of named classes."""
@@ -158,8 +159,9 @@ class _Matcher:
         )
 
     def skip_placeholders(self) -> None:
-        """Negative numbers, and a raster's 0 or 255, mean no label, unless they act as a class."""
-        for at in np.flatnonzero(self.is_open & (self.is_negative | self.is_fill)).tolist():
+        """-1, "unknown" and a raster's 0 or 255 mean no label, unless they act as a class."""
+        named = self.is_named_blank & (self.table.sum(axis=0) >= _TELLING_COUNT)
+        for at in np.flatnonzero(named | self.is_open & (self.is_negative | self.is_fill)).tolist():
             column, name = self.table[:, at], self.theirs[at].name
             row = int(column.argmax())
             # Unlabelled ground may fill most of a raster, and so of any class.

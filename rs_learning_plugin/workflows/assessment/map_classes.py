@@ -14,7 +14,7 @@ from ...geodata.strata import Strata
 _NO_CLASS = {
     *("unclassified", "not classified", "no class", "unassigned", "undefined", "unknown"),
     *("unlabelled", "unlabeled", "nodata", "no data", "no_data", "masked", "masked pixels"),
-    *("none", "null", "na", "n/a", "nan", "skip", "skipped", "?", "-"),
+    *("null", "na", "n/a", "nan", "skip", "skipped", "?", "-"),
 }
 
 

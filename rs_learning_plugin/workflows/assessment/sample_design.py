@@ -88,10 +88,7 @@ class DesignReader:
         return [values[each] for each in self._owners]
 
     def _from_fields(self, name: str) -> Design:
-        try:
-            given = np.array([np.nan if v == "" else v for v in self._field(STRATUM_AREA)], float)
-        except ValueError as error:
-            raise UserError(f"The field {STRATUM_AREA} must hold numbers.") from error
+        given = np.array([_area(each) for each in self._field(STRATUM_AREA)])
         keys = [key if area > 0 else None for key, area in zip(self._field(name), given)]
         drawn, names = _numbered(keys)
         self._check_described(drawn, f"have no {name} or {STRATUM_AREA}")
@@ -164,6 +161,16 @@ class DesignReader:
         if (added := self._map_area - areas.sum()) > 1e-3 * self._map_area:
             areas, names = np.append(areas, added), [*names, "ground beyond the sampled map"]
         return Design(drawn, areas, np.full(len(areas), ANY_CLASS), names)
+
+
+def _area(value: Any) -> float:
+    """A comma is a decimal one. If it parted thousands, the strata will not cover the map."""
+    try:
+        return float("nan" if class_key(value) is None else str(value).replace(",", "."))
+    except ValueError:
+        raise UserError(
+            f"The field {STRATUM_AREA} holds '{value}'. Write plain numbers, such as 1234.5."
+        ) from None
 
 
 def _numbered(values: list[Any]) -> tuple[np.ndarray, list[str]]:
