@@ -43,14 +43,19 @@ def _table_names(table: gdal.RasterAttributeTable | None) -> dict[int, str]:
     texts = [each for each in range(len(titles)) if table.GetTypeOfCol(each) == gdal.GFT_String]
     if not texts:
         return {}
-    # ArcGIS and ERDAS do not mark what their columns are for.
-    names = max(
-        texts,
-        key=lambda each: (
-            table.GetUsageOfCol(each) == gdal.GFU_Name,
-            bool(_NAME_COLUMN.search(titles[each])),
-        ),
-    )
+
+    def rank(column: int) -> tuple[bool, bool, int, int]:
+        """ArcGIS and ERDAS mark no column as names. Of a legend's levels, the finest is meant."""
+        cells = [table.GetValueAsString(row, column) for row in range(table.GetRowCount())]
+        is_marked = table.GetUsageOfCol(column) == gdal.GFU_Name
+        distinct = len(set(cells) - {""})
+        repeats = sum(map(bool, cells)) - distinct
+        return is_marked, bool(_NAME_COLUMN.search(titles[column])), distinct, repeats
+
+    names = max(texts, key=rank)
+    is_marked, is_titled, _, repeats = rank(names)
+    if repeats and not (is_marked or is_titled):  # a group or a source, which would merge classes
+        return {}
     marked = [table.GetColOfUsage(usage) for usage in (gdal.GFU_MinMax, gdal.GFU_Min)]
     columns = [each for each in marked if each >= 0]
     columns += [each for each, title in enumerate(titles) if title == "value"]

@@ -156,6 +156,24 @@ def test_marks_for_unlabelled_points(site):
         overall(site.path, site.sample(), class_pairs="1=9")
 
 
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"Source": ["survey"] * 3},
+        {"LABEL1": ["land", "land", "water"], "LABEL3": NAMES},
+        {"Class": ["land", "land", "water"]},
+    ],
+)
+def test_a_coarser_legend_does_not_merge_what_the_reference_tells_apart(site, columns, tmp_path):
+    titles = [("Value", *NUMBER), *((each, *TEXT) for each in columns)]
+    table = with_table(titles, list(zip((1, 2, 3), *columns.values())))
+    path = save(tmp_path / "map.tif", site.mapped, edit=table)
+    assert overall(path, site.sample()) == site.clean
+    if "Class" not in columns:
+        truth = save(tmp_path / "truth.tif", site.truth, edit=table)
+        assert overall(path, truth) == pytest.approx(np.mean(site.mapped == site.truth))
+
+
 def test_none_is_a_class(site, tmp_path):
     names = ["None", "Light", "Severe"]
     table = with_table([("Damage", *TEXT)], [[each] for each in ("", *names)])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +38,7 @@ def match_classes(
     warnings: list[str],
 ) -> Matching:
     """By `class_pairs`, else by name, else by number. Numbers that look mismatched are refused."""
-    matcher = _Matcher(by_value, strata, reference)
+    matcher = _Matcher(_told_apart(by_value, reference.legend), strata, reference)
     matcher.by_name()
     matcher.by_statement(class_pairs)
     by_map_value = matcher.by_number()
@@ -46,6 +48,16 @@ def match_classes(
     if by_map_value:
         warnings.append(f"The reference's numbers were read as the map's values: {matcher.listed}.")
     return matcher.result(warnings)
+
+
+def _told_apart(by_value: dict[int, MapClass], reference: Legend) -> dict[int, MapClass]:
+    """Values of one name stay apart if the reference uses several: merging would flatter."""
+    numbers = {each.label for each in reference.classes if not is_named(each)}
+    uses = Counter(class_key(each.name) for n, each in by_value.items() if n in numbers)
+    return {
+        n: replace(each, name=f"{each.name} ({n})") if uses[class_key(each.name)] > 1 else each
+        for n, each in by_value.items()
+    }
 
 
 class _Matcher:
