@@ -106,15 +106,13 @@ class Inputs:
         layer = self._algorithm.parameterAsVectorLayer({name: value}, name, self._context)
         if layer is None or not layer.isValid():
             raise UserError(self._algorithm.invalidSourceError(self._parameters, name))
-        place, folders = qgis_layers.place_of(layer), []
+        place, folders = qgis_layers.table_of(layer), []
         is_whole_file = layer.providerType() == "ogr" and "|layer" not in layer.source()
         if is_whole_file and self._is_opened_by_path(layer):
             # QGIS has opened the file's first layer, and says nothing of any others.
             table, *others = layers_meant_by(layer.source().partition("|")[0])
             place = place._replace(table=table)
             folders = [QgsVectorLayer(f"{layer.source()}|layername={each}") for each in others]
-        elif is_whole_file and place.is_geopackage:
-            place = place._replace(table=qgis_layers.table_names(place.path)[0])
         if layer.geometryType() == Qgis.GeometryType.Null:
             raise no_geometry(f"'{layer.name()}'")
         self.places.append(place)

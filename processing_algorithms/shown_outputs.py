@@ -7,7 +7,7 @@ from pathlib import Path
 
 from qgis.core import QgsDataProvider, QgsMapLayer, QgsProject, QgsRasterLayer
 
-from ..rs_learning_plugin.bridge.qgis_layers import place_of
+from ..rs_learning_plugin.bridge.qgis_layers import place_of, table_of
 from ..rs_learning_plugin.errors import UserError
 from ..rs_learning_plugin.geodata.outputs import Place
 
@@ -48,4 +48,4 @@ def _shows(layer: QgsMapLayer, output: Place) -> bool:
     if output.is_geopackage and not output.table:
         output = output._replace(table=Path(output.path).stem)
     is_same_file = bool(place.path) and Path(place.path).resolve() == Path(output.path).resolve()
-    return is_same_file and not output.is_beside(place)
+    return is_same_file and not output.is_beside(table_of(layer))

@@ -54,6 +54,14 @@ def place_of(layer: QgsMapLayer) -> Place:
     return Place(parts.get("path") or "", parts.get("layerName") or "")
 
 
+def table_of(layer: QgsMapLayer) -> Place:
+    """`place_of`, with the table of a GeoPackage that was opened by its path alone."""
+    place = place_of(layer)
+    if place.is_geopackage and layer.providerType() == "ogr" and "|layer" not in layer.source():
+        return place._replace(table=next(iter(table_names(place.path)), ""))
+    return place
+
+
 def table_names(path: str) -> list[str]:
     """The vector layers of a file. Given only its path, QGIS opens the first."""
     found = QgsProviderRegistry.instance().providerMetadata("ogr").querySublayers(path)

@@ -145,6 +145,14 @@ def test_a_table_may_be_added_beside_the_input(run, site, as_layer):
     assert tables("labels.gpkg") == {"labels": 24, "next": 10}
 
 
+def test_a_table_may_be_added_beside_one_that_is_being_edited(run, site, tmp_path):
+    shown = QgsProject.instance().addMapLayer(QgsVectorLayer(str(tmp_path / "labels.gpkg")))
+    shown.startEditing()
+    shown.deleteFeature(1)
+    run("suggestsamples", INPUT=site.image, OUTPUT=f"{tmp_path}/labels.gpkg|layername=next")
+    assert shown.commitChanges() and tables("labels.gpkg") == {"labels": 23, "next": 10}
+
+
 def test_parts_of_a_dataset_are_not_replaced(site, tmp_path):
     write_layer("labels.shp", site.labels)
     with gdal_errors("copy"):
