@@ -62,7 +62,8 @@ def test_little_memory_costs_only_time(image, decoded):
     windows, progress = image.grid.window.split(256), Progress(threads=3)
     for window, block in run_blocks(swept, lambda b: b, windows, halo=25, progress=progress):
         assert np.array_equal(block.values, image.read(window.padded(25)).values)
-        assert sum(piece.nbytes for piece in swept._readers[0]._sweep._pieces.values()) <= 2**20
+        kept = swept._stack.readers[0]._sweep._pieces
+        assert sum(piece.nbytes for piece in kept.values()) <= 2**20
     assert len(decoded) > len(set(decoded))
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from qgis.core import QgsRasterLayer
+from qgis.core import QgsRasterDataProvider, QgsRasterLayer, QgsRasterRange
 
 from ..errors import UserError
-from ..geodata.datasets import RasterFile
+from ..geodata.datasets import Range, RasterFile
 from ..geodata.raster import Raster
 
 
@@ -33,13 +33,7 @@ def to_file(layer: QgsRasterLayer) -> RasterFile:
     assigned = layer.crs().isValid() and layer.crs() != provider.crs()
     numbers = range(1, provider.bandCount() + 1)
     nodata = {
-        number: tuple(
-            (
-                -math.inf if math.isnan(each.min()) else each.min(),
-                math.inf if math.isnan(each.max()) else each.max(),
-            )
-            for each in ranges
-        )
+        number: tuple(_stored_range(each, provider, number) for each in ranges)
         for number in numbers
         if (ranges := provider.userNoDataValues(number))
     }
@@ -49,3 +43,12 @@ def to_file(layer: QgsRasterLayer) -> RasterFile:
         if provider.sourceHasNoDataValue(number) and not provider.useSourceNoDataValue(number)
     ]
     return RasterFile(path, layer.crs().toWkt() if assigned else "", nodata, frozenset(unmasked))
+
+
+def _stored_range(shown: QgsRasterRange, provider: QgsRasterDataProvider, band: int) -> Range:
+    """QGIS compares a layer's nodata values with the pixels after their scale and offset."""
+    low = -math.inf if math.isnan(shown.min()) else shown.min()
+    high = math.inf if math.isnan(shown.max()) else shown.max()
+    scale, offset = provider.bandScale(band) or 1, provider.bandOffset(band)
+    low, high = sorted((each - offset) / scale for each in (low, high))
+    return low, high

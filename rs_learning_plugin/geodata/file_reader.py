@@ -40,7 +40,7 @@ class FileReader:
         masked = [band for band in bands if band.GetMaskFlags() in (0, gdal.GMF_PER_DATASET)]
         if masked and masked[0].GetMaskFlags() == gdal.GMF_PER_DATASET:
             masked = masked[:1]
-        self._masks = [band.GetMaskBand() for band in masked]
+        self.masks = [band.GetMaskBand() for band in masked]
         # By number: comparing GDAL's bands compares their pixels.
         self._alphas = [band.GetBand() for band in bands[1:] if is_true_alpha(band)]
         self.bands = [
@@ -48,6 +48,8 @@ class FileReader:
         ]
         self.tile_shape = tuple(bands[0].GetBlockSize()[::-1])
         self.pixel_bytes = sum(gdal.GetDataTypeSize(band.DataType) // 8 for band in bands)
+        packing = dataset.GetMetadataItem("COMPRESSION", "IMAGE_STRUCTURE") or ""
+        self.is_jpeg = "JPEG" in packing.split()
         self._palette: np.ndarray | None = None
         is_paletted = len(self.bands) == 1 and self.bands[0].colour == "palette"
         # With class names, the colours are only a map's style.
@@ -124,7 +126,7 @@ class FileReader:
         with gdal_errors(f"Cannot read {self.file.location}"):
             masks = [fill([each], np.empty_like(part[:1]))[0] for each in self._alphas]
             with self.lock:
-                masks += [mask.ReadAsArray(*source, **request) for mask in self._masks]
+                masks += [mask.ReadAsArray(*source, **request) for mask in self.masks]
             if self._palette is None:
                 fill([self.bands[index].number for index in indexes], part)
             else:

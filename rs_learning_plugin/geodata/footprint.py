@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
@@ -23,6 +23,7 @@ _SMALL_PIXELS = 2**21
 # Above about a quarter of data, reading the empty parts costs less than finding them.
 _PROBES, _HITS = 12, 3
 _PROBE_ROWS = 8  # few, since a striped file is decoded across its whole width
+_STRIP_CELLS, _STRIP_STEP = 16, 32
 _SCAN_BYTES = 64 * 2**20
 _SOURCE_WINDOW = re.compile(
     r'<DstRect xOff="([^"]+)" yOff="([^"]+)" xSize="([^"]+)" ySize="([^"]+)"'
@@ -36,6 +37,16 @@ class Footprint:
     window: Window
     cells: np.ndarray
 
+    @classmethod
+    def union(cls, window: Window, parts: Iterable[Footprint]) -> Footprint:
+        """All of the window if they are empty, since other bands may then hold the data."""
+        cells = _cells_of([], window)
+        for part in parts:
+            cells |= part.cells
+            if cells.all():
+                break
+        return cls(window, cells if cells.any() else ~cells)
+
     @property
     def pixels(self) -> int:
         """At least as many as hold data."""
@@ -48,6 +59,17 @@ class Footprint:
     def touches(self, window: Window) -> bool:
         window = window.intersection(self.window)
         return window.size > 0 and bool(self.cells[_cells_under(window)].any())
+
+    def strips(self) -> list[Window]:
+        """Single rows of some evenly spread cells: a glance at the values that costs little."""
+        cells = np.argwhere(self.cells)
+        chosen = np.unique(np.linspace(0, len(cells) - 1, _STRIP_CELLS, dtype=int))
+        strips = [
+            Window(row + step, col, 1, CELL).intersection(self.window)
+            for row, col in (CELL * cells[chosen]).tolist()
+            for step in range(0, CELL, _STRIP_STEP)
+        ]
+        return [each for each in strips if each.size]
 
     def finer_cells(self, side: int) -> np.ndarray:
         """(2, cells): the rows and columns of its cells at a `side` that divides `CELL`."""
@@ -147,9 +169,18 @@ def _without_blank_tiles(reader: FileReader, holds_data: Callable[[Window], bool
 
     everything = Window(0, 0, -(-whole.height // height), -(-whole.width // width))
     tiles, absent = _written_tiles(reader, everything, numbers)
-    if absent and holds_data(window_of(*absent)):  # without nodata, they read as zeros
+    # Tiles that are left out read as zeros, which only a nodata rule hides everywhere.
+    if absent and (reader.masks or holds_data(window_of(*absent))):
         tiles = [(x, y) for y, x in np.ndindex(everything.shape)]
-    contents = list(_small_tiles(reader, tiles, numbers))
+    bands = [reader.dataset.GetRasterBand(number) for number in numbers]
+    location = reader.file.location
+    contents = list(_small_tiles(reader, location, bands, tiles))
+    if reader.masks:
+        if any(mask.GetBlockSize() != [width, height] for mask in reader.masks):
+            return _cells_of([whole], whole)
+        sidecar = [name for name in reader.dataset.GetFileList() if name.lower().endswith(".msk")]
+        masks = list(_small_tiles(reader, [*sidecar, location][0], reader.masks, tiles))
+        contents = [None if a is None or b is None else a + b for a, b in zip(contents, masks)]
     blank = set()
     # Tiles on the right and lower edge are padded, and so may differ from the rest.
     for content, count in Counter(contents).most_common(4):
@@ -184,17 +215,16 @@ def _written_tiles(
 
 
 def _small_tiles(
-    reader: FileReader, tiles: list[tuple[int, int]], numbers: range | list[int]
+    reader: FileReader, location: str, bands: list[gdal.Band], tiles: list[tuple[int, int]]
 ) -> Iterator[bytes | None]:
     """Each tile's packed bytes, in all its planes; None where they are too many to be blank."""
-    limit = math.prod(reader.tile_shape) * reader.pixel_bytes // (25 * len(numbers))
+    limit = math.prod(reader.tile_shape) * reader.pixel_bytes // (25 * len(bands))
     seen: dict[bytes, bytes] = {}
-    path = Path(reader.file.location)
+    path = Path(location)
     if not path.is_file():
         yield from [None] * len(tiles)
         return
     with reader.lock, path.open("rb", buffering=0) as file:
-        bands = [reader.dataset.GetRasterBand(number) for number in numbers]
         for x, y in tiles:
             content = b""
             for band in bands:
@@ -232,12 +262,13 @@ def _without_blank_cells(
 
 def _flat_cells(reader: FileReader, strip: Window) -> Iterator[tuple[int, bytes]]:
     """The cells of a strip in which every band is constant: their column, and those values."""
+    place = strip.col, strip.row, strip.width, strip.height
     with reader.lock:
-        values = reader.dataset.ReadAsArray(strip.col, strip.row, strip.width, strip.height)
+        arrays = [each.ReadAsArray(*place) for each in (reader.dataset, *reader.masks)]
     # As whole numbers, so that NaN equals itself.
-    values = values.reshape(-1, *strip.shape).view(f"u{values.itemsize}")
+    arrays = [each.reshape(-1, *strip.shape).view(f"u{each.itemsize}") for each in arrays]
     starts = range(0, strip.width, CELL)
-    low = np.minimum.reduceat(values.min(axis=1), starts, axis=1)
-    high = np.maximum.reduceat(values.max(axis=1), starts, axis=1)
+    low = np.vstack([np.minimum.reduceat(each.min(axis=1), starts, axis=1) for each in arrays])
+    high = np.vstack([np.maximum.reduceat(each.max(axis=1), starts, axis=1) for each in arrays])
     for index in np.flatnonzero((low == high).all(axis=0)).tolist():
         yield strip.col // CELL + index, low[:, index].tobytes()

@@ -12,7 +12,8 @@ from .raster import Raster
 # Landsat 7's scan gaps differ by a pixel or two between bands, and lose about a twentieth.
 _LEAST_COMPLETE = 0.9
 _FLAT_SIDE = 4
-_GAP_SHARES = (0.01, 0.6)  # a band that is mostly zero is a height or a count
+_GAP_SHARES = (0.01, 0.95)
+_ALIKE = 3  # the typical values of one band on two dates are within this factor
 _GAPPY_BANDS = 3
 _FEWEST_LEVELS = 16  # fewer are classes or flags
 _WAY_OUT = (
@@ -26,6 +27,11 @@ def check_gaps(raster: Raster, samples: Sequence[np.ndarray], bands: Sequence[in
 
     `samples` are (bands, rows, cols) with NaN for nodata, and `bands` those in use.
     """
+    # A terrain model's voids are no date's clouds.
+    images = [each for each in raster.images if len(each) >= _GAPPY_BANDS] or raster.images
+    kinds = {raster.bands[each[0]].data_type for each in images}
+    dated = [band for each in images for band in each if raster.bands[band].data_type in kinds]
+    bands = sorted(set(bands).intersection(dated)) or bands
     counts, complete = np.zeros(len(bands)), 0
     for values in samples:
         known = ~np.isnan(values)[bands]
@@ -39,12 +45,33 @@ def check_gaps(raster: Raster, samples: Sequence[np.ndarray], bands: Sequence[in
         )
     undeclared = [band for band in bands if raster.bands[band].nodata is None]
     gappy = [band for band in undeclared if _has_zero_gaps([each[band] for each in samples])]
-    if len(gappy) >= _GAPPY_BANDS:
+    if len(gappy) >= _GAPPY_BANDS and _have_other_dates(raster, samples, gappy, bands):
         raise UserError(
             f"{len(gappy)} bands of {raster.name} have areas of exactly 0 where other bands have "
             f"data, as dates with clouds written as 0 do. {_WAY_OUT} If those zeros are real, "
             "give the file another nodata value (Raster > Conversion > Translate)."
         )
+
+
+def _have_other_dates(
+    raster: Raster, samples: Sequence[np.ndarray], gappy: list[int], bands: Sequence[int]
+) -> bool:
+    """Whether bands like the `gappy` ones have data in their gaps, as lidar metrics have not."""
+    pixels = np.hstack(
+        [each[:, ::_FLAT_SIDE, ::_FLAT_SIDE].reshape(len(each), -1) for each in samples]
+    )
+    sizes = np.ma.masked_equal(np.nan_to_num(np.abs(pixels)), 0)
+    typical = np.ma.median(sizes, axis=1).filled(np.nan)
+    dated = 0
+    for band in gappy:
+        kind, gaps = raster.bands[band].data_type, pixels[band] == 0
+        dated += any(
+            raster.bands[other].data_type == kind
+            and 1 / _ALIKE < typical[other] / typical[band] < _ALIKE
+            and sizes[other, gaps].count() > gaps.sum() / 4
+            for other in bands
+        )
+    return dated >= _GAPPY_BANDS
 
 
 def _has_zero_gaps(planes: list[np.ndarray]) -> bool:

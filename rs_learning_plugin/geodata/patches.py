@@ -51,12 +51,12 @@ def sample_patches(
     """Patches that hold data inside the region; all of them where the raster is small."""
     check_seed(seed)
     wanted = min(_affordable_cells(raster, halo), limit)
-    raster = raster.for_sweep(_SHARED_BYTES)
+    raster, main = raster.for_sweep(_SHARED_BYTES), raster.main_bands
 
     def read(window: Window) -> Patch:
         values = raster.read_bands(window.padded(halo))
         core = values[(slice(None), *window.within(window.padded(halo)))]
-        return Patch(window, values, region.allows(window) & ~np.isnan(core).all(axis=0))
+        return Patch(window, values, region.allows(window) & ~np.isnan(core)[main].all(axis=0))
 
     patches: list[Patch] = []
     pixels = 0
@@ -138,14 +138,19 @@ def usable_bands(raster: Raster, patches: list[Patch], progress: Progress = SILE
     counts = sum((~np.isnan(patch.values)).sum(axis=(1, 2)) for patch in patches)
     low = np.fmin.reduce([np.fmin.reduce(patch.values, axis=(1, 2)) for patch in patches])
     high = np.fmax.reduce([np.fmax.reduce(patch.values, axis=(1, 2)) for patch in patches])
-    # Keeping a band that is mostly nodata would mask most of the image.
-    usable = (high > low) & (counts >= np.max(counts) / 2)
+    # Keeping a band that is mostly nodata would mask most of the image. The fullest one or two
+    # do not show the image's extent: a quality band or a terrain model goes on where it ends.
+    own = sorted(filter(None, np.take(counts, raster.main_bands)), reverse=True)
+    usable = (high > low) & (counts >= own[min(2, (len(own) - 1) // 2)] / 2)
     if not usable.any():
         raise UserError(f"Every band of {raster.name} is constant, so there is nothing to learn.")
     if not usable.all():
         dropped = [band for band, keep in zip(raster.bands, usable) if not keep]
         names = ", ".join(f"{b.number} ({b.name})" if b.name else str(b.number) for b in dropped)
         progress.info(f"Bands left out because they are constant or mostly nodata: {names}.")
+    for collar in raster.collars:
+        fill = ", ".join(dict.fromkeys(f"{value:g}" for value in collar.values))
+        progress.info(f"The fill of {fill} around the data of {raster.name} is taken as nodata.")
     bands = np.flatnonzero(usable).tolist()
     check_gaps(raster, [patch.values for patch in patches], bands)
     return bands

@@ -54,10 +54,11 @@ def test_white_roofs_stay_data_in_every_window(white, window):
 
 
 def test_a_collar_does_not_bleed_when_resampled(tmp_path):
-    raster = Raster(save(tmp_path / "image.tif", np.where(COLLAR, 0, [[[90]]] * 3).astype("u1")))
+    ground = np.where(COLLAR, 0, [GROUND[0], *np.full((2, 600, 700), 90)])
+    raster = Raster(save(tmp_path / "image.tif", ground.astype("u1")))
     values, valid = raster.read(raster.grid.window, shape=(170, 190), resampling="cubic")
     assert valid.mean() == pytest.approx(1 - COLLAR.mean(), abs=0.02)
-    assert values[:, valid] == pytest.approx(90)
+    assert values[1:, valid] == pytest.approx(90)
 
 
 def test_a_collar_in_a_jpeg(tmp_path):
@@ -68,7 +69,7 @@ def test_a_collar_in_a_jpeg(tmp_path):
 
 
 def test_real_zeros_and_dead_bands_are_no_collar(tmp_path):
-    heights = np.where(COLLAR, 0, GROUND[0]).astype(np.float32)
+    heights = (COLS - 0.4 * ROWS).clip(0).astype(np.float32)
     terrain = save(tmp_path / "terrain.tif", heights)
     image = save(tmp_path / "image.tif", GROUND[:3].astype(np.uint8))
     dead = save(tmp_path / "dead.tif", np.vstack([0 * GROUND[:3], GROUND]).astype(np.uint16))

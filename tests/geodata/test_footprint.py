@@ -146,3 +146,27 @@ def test_scenes_are_classified_only_inside_the_area_and_mask(site, labelled):
         mask=site / "mask.tif",
     ).layer
     assert len(layer.features) == 2 * 4
+
+
+@pytest.mark.parametrize("form", ["sparse", "compressed", "plain"])
+@pytest.mark.parametrize("internal", ["YES", "NO"])
+def test_what_a_mask_band_shows_is_data_whatever_its_value(tmp_path, form, internal):
+    shown = np.zeros((2600, 2600), np.uint8)
+    shown[1000:1600, 1200:1900] = 255
+
+    def mask(dataset):
+        with gdal.config_option("GDAL_TIFF_INTERNAL_MASK", internal):
+            dataset.CreateMaskBand(gdal.GMF_PER_DATASET)
+        dataset.GetRasterBand(1).GetMaskBand().WriteArray(shown)
+
+    path = save(tmp_path / "map.tif", 0 * shown, edit=mask, options=FORMS[form])
+    cells = Raster(path).as_stored().footprint.cells
+    assert cells[3:7, 4:8].all() and cells.sum() == 16
+
+
+def test_the_footprint_of_band_files_is_that_of_them_all(tmp_path):
+    values = np.zeros((2, 1800, 1800), np.uint16)
+    values[:, :70, :90], values[1, 900:970, 900:990] = VALUES[:2], VALUES[1]
+    first, second = (save(tmp_path / f"{n}.tif", values[n], nodata=0) for n in (0, 1))
+    cells = Raster(first, more_bands=[second]).footprint.cells
+    assert cells[0, 0] and cells[3, 3] and cells.mean() < 0.3

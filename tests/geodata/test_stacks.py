@@ -175,3 +175,16 @@ def test_a_layer_s_open_options(tmp_path):
     raster = to_raster(QgsRasterLayer(f"{path}|option:OVERVIEW_LEVEL=0"))
     assert raster.name == "image.tif" and raster.grid.window.shape == (35, 45)
     assert pickle.loads(pickle.dumps(raster)).grid == raster.grid
+
+
+def test_a_layer_s_nodata_values_are_in_the_units_that_qgis_shows(tmp_path):
+    def scale(dataset):
+        dataset.GetRasterBand(1).SetScale(0.5)
+        dataset.GetRasterBand(1).SetOffset(-20)
+
+    layer = QgsRasterLayer(str(save(tmp_path / "image.tif", VALUES[0].astype("u2"), edit=scale)))
+    provider = layer.dataProvider()
+    provider.setUserNoDataValue(1, [QgsRasterRange(30, 30), QgsRasterRange(60, 70.2)])
+    shown = provider.block(1, layer.extent(), 90, 70)
+    hidden = np.reshape([shown.isNoData(*each) for each in np.ndindex(70, 90)], (70, 90))
+    assert hidden.any() and (whole(to_raster(layer)).valid == ~hidden).all()
