@@ -111,7 +111,8 @@ def radar() -> Iterator[list[object]]:
     for name in ("spain_flood_s1", "sf_airsar"):
         decibels = read_all(FOLDER / name / "image.tif")
         if name == "sf_airsar":  # stretched for display, and taken to span 25 dB
-            decibels = decibels / 255 * 25 - 26
+            rounding = np.random.default_rng(0).random(decibels.shape, np.float32)
+            decibels = (decibels + rounding) / 256 * 25 - 25
         reference, results = read_all(FOLDER / name / "labels.tif")[0].astype(int), []
         for values in (decibels, 10 ** (decibels / 10), 10 ** (decibels / 20)):
             scene, accuracies = _saved("radar", values, reference), []

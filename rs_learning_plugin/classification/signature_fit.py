@@ -6,6 +6,8 @@ were pasted into Slovenia and Dubai, and checked on the benchmark scenes for cla
 
 from __future__ import annotations
 
+from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +26,17 @@ _MAX_CENTRES = 3
 _HARD_NEGATIVE_ROUNDS = 6
 _STRAY_SHARE = 0.15  # of a class's labels may have missed their small patch
 _MAX_COVER = 0.03  # of the pool; a commoner class lies beside enough other labels to have no halo
-_CLEAR = 0.5  # the margin beyond which a pixel is not mixed
-_MAX_MIXED_PER_PURE = 2.5
-_LEAST_SEPARATION = 5  # from other ground, in standard deviations; more with very few labels
+_MAX_NEAR = 0.05  # of the pool, pure or mixed at first sight; it spares most classes the search
+_CLEAR = 0.5  # the margin beyond which a pixel is pure
+_MIXED = 0.25  # the margin within which a pixel could be of either side
+_MAX_MIXED_PER_PURE = 1.0
+_TOLERATED_PER_PURE = 0.15  # mixed pixels beyond those expected
+# From other ground, in standard deviations, for the rarest class and the commonest. The rarer it
+# is, the more a halo matters and the less a wrong signature can spoil.
+_SEPARATIONS = (4.5, 10)
+# The least margin of the pixels that describe the class, round by round. Doubtful pixels make up
+# for the spread that a few labels understate, but lead astray where many pixels are mixed.
+_REFINEMENTS = ((0, 0, _CLEAR, _CLEAR), (_CLEAR,))
 
 
 class _Ground(NamedTuple):
@@ -53,7 +63,8 @@ def fit_signatures(
         near = (
             examples.surroundings_valid & (examples.classes[examples.tuning] == own)[:, None, None]
         )
-        around = examples.surroundings[:size, near].T.astype(float)
+        around = examples.surroundings[:size, near].T
+        around = around[:: 1 + len(around) // _CLUSTERED_PIXELS].astype(float)
         found.append(_signature(own, labelled, classes, around, ground, examples.as_points))
     return tuple(each for each in found if each)
 
@@ -83,7 +94,7 @@ def _signature(
     # The class may fill several small clusters, each with few of its labels.
     shares = np.bincount(ground.clusters) / len(ground.clusters)
     to_large = squared_distances(ground.centres, ground.centres[shares > _SMALL_SHARE]).min(axis=1)
-    is_own |= (distances < to_large / 4).any(axis=0)
+    is_own |= (distances < to_large).any(axis=0)
     strays = inside[:, ~is_own].any(axis=1)
     if is_own[ground.clusters].mean() > 4 * _MAX_COVER or strays.mean() > _STRAY_SHARE:
         return None
@@ -100,18 +111,23 @@ def _signature(
     background = np.vstack([background, _means(labelled[apart], classes[apart])[:_CLUSTERS]])
 
     tree = linkage(own, "ward") if len(own) > 1 else None
-    for count in range(1, min(_MAX_CENTRES, len(own)) + 1):
+    for count, rounds in product(range(1, min(_MAX_CENTRES, len(own)) + 1), _REFINEMENTS):
         modes = np.zeros(1, int) if tree is None else fcluster(tree, count, "maxclust") - 1
         centres = _means(own, modes)
         whitener = _whitener(own - centres[modes], noise)
-        if len(pure := around[_margins(around, whitener, centres, background) > _CLEAR]):
-            # The labels' patches tell more of the class than a few labels do.
-            pure = np.vstack([pure, centres])
+        if np.mean(_margins(sample, whitener, centres, background) > -_CLEAR) > _MAX_NEAR:
+            continue
+        # The labels' patches tell more of the class than a few labels do.
+        for least in rounds:
+            pure = np.vstack(
+                [around[_margins(around, whitener, centres, background) > least], centres]
+            )
             modes = squared_distances(pure @ whitener.T, centres @ whitener.T).argmin(axis=1)
             centres = _means(pure, modes)
             whitener = _whitener(pure - centres[np.unique(modes, return_inverse=True)[1]], noise)
-        fenced = _fenced(whitener, centres, background, own, others, around, ground.pixels)
-        if fenced is not None:
+        fence = partial(_fenced, whitener, centres, background, own, others, around)
+        # Most classes fail on the sample already, which is several times as quick.
+        if fence(sample) is not None and (fenced := fence(ground.pixels)) is not None:
             signature = _scaled(position, whitener, centres, fenced, own)
             # Another image's labels may look unlike their class here, and would fence it out.
             return None if adapted and not signature.holds(ground.pixels.T).any() else signature
@@ -136,18 +152,20 @@ def _fenced(
         of_own, of_others, of_around = (
             _margins(each, whitener, centres, background) for each in (own, others, around)
         )
-        if (
-            gaps.min() < (_LEAST_SEPARATION * (1 + 2 / len(own))) ** 2
-            or np.sum(of_own < 0) > len(own) // 20
-        ):
+        if np.sum(of_own < 0) > len(own) // 20:
             return None
         of_pool = _margins(pool, whitener, centres, background)
-        pure, mixed = np.sum(of_pool > _CLEAR), np.abs(of_pool) <= _CLEAR
-        ratio = np.sum(np.abs(of_around) <= _CLEAR) / max(np.sum(of_around > _CLEAR), 1)
+        pure, mixed = np.sum(of_pool > _CLEAR), np.abs(of_pool) <= _MIXED
+        if gaps.min() < np.interp(pure / len(pool), (0, _MAX_COVER), _SEPARATIONS) ** 2:
+            return None
+        ratio = np.sum(np.abs(of_around) <= _MIXED) / max(np.sum(of_around > _CLEAR), 1)
         if pure > _MAX_COVER * len(pool) or np.sum(of_others > _CLEAR) > _STRAY_SHARE * len(own):
             return None
         expected = min(ratio, _MAX_MIXED_PER_PURE) * (pure + 1)
-        if mixed.sum() <= expected + 3 * np.sqrt(expected * (1 + ratio)) + 0.1 * pure:
+        if (
+            mixed.sum()
+            <= expected + 3 * np.sqrt(expected * (1 + ratio)) + _TOLERATED_PER_PURE * pure
+        ):
             return background if ratio <= _MAX_MIXED_PER_PURE else None
         nearest = squared_distances(pool[mixed] @ whitener.T, background @ whitener.T).argmin(
             axis=1

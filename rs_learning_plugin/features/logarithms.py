@@ -11,9 +11,8 @@ import numpy as np
 _NOISE_EXPONENTS = (0.6, 2.0)
 _SPECKLE = 0.2  # the median log ratio of neighbours, at every level
 _RANGE = 28  # the 98th percentile over the 2nd
-# The standard deviation over the median: in a narrow range, which clouds leave, and in a wider one.
-_TAILS = (4.0, 1.2)
-_MODEST_RANGE = 10
+_TAIL = 1.2  # the standard deviation over the median
+_LONE_TAIL = 4.0  # the same where the darker half is uniform, as ground under some clouds is
 _MANY_BANDS = 40  # a few speckled ones among so many are a spectrometer's noisy bands
 _LEAST_NOISE = 0.025  # as _SPECKLE; what speckle filters leave
 _LEAST_POSITIVE = 0.8  # removing thermal noise leaves some values at or below 0
@@ -54,9 +53,8 @@ def _knee(pairs: np.ndarray) -> float:
     if positive.max() <= 255 and (positive == positive.round()).all():
         return 0  # already stretched for display
     low, middle, high = np.percentile(positive[0], [2, 50, 98])
-    is_wide = (
-        high > _RANGE * low or positive.std() > middle * _TAILS[int(high > _MODEST_RANGE * low)]
-    )
+    tail = _TAIL if middle > 2 * low else _LONE_TAIL
+    is_wide = high > _RANGE * low or positive.std() > tail * middle
     ratios = np.abs(np.log(positive[0] / positive[1]))
     if np.median(ratios) < (_LEAST_NOISE if is_wide else _SPECKLE) or pairs.min() < -high:
         return 0
