@@ -158,7 +158,7 @@ def _fenced(
         pure, mixed = np.sum(of_pool > _CLEAR), np.abs(of_pool) <= _MIXED
         if gaps.min() < np.interp(pure / len(pool), (0, _MAX_COVER), _SEPARATIONS) ** 2:
             return None
-        ratio = np.sum(np.abs(of_around) <= _MIXED) / max(np.sum(of_around > _CLEAR), 1)
+        ratio = np.sum(np.abs(of_around) <= _MIXED) / max(int(np.sum(of_around > _CLEAR)), 1)
         if pure > _MAX_COVER * len(pool) or np.sum(of_others > _CLEAR) > _STRAY_SHARE * len(own):
             return None
         expected = min(ratio, _MAX_MIXED_PER_PURE) * (pure + 1)

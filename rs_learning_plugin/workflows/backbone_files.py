@@ -58,11 +58,6 @@ class BackboneSource:
     folder: PathLike | None = None
     download: Download = download_with_python
 
-    @property
-    def is_at_hand(self) -> bool:
-        """Whether the weights can be had without a download."""
-        return bool(self.folder) or _is_backbone(_cached_weights())
-
     def weights_file(self, progress: Progress = SILENT) -> Path:
         if self.folder:
             return _checked(Path(self.folder, FILE_NAME))
