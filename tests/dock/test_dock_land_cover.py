@@ -229,6 +229,29 @@ def test_starting_from_the_labels_of_another_date(user, data):
     }
 
 
+def test_a_map_that_the_other_date_cannot_support_is_refused_and_labelling_goes_on(user, data):
+    folder = data / "landcover" / "chiapas_landsat7_2dates"
+    clear = user.add_image(folder / "image_1999-11-18.tif", "clear")
+    write_layer(user.folder / "old.gpkg", read_layer(folder / "training_data.shp"))
+    old_labels = user.add_vector(user.folder / "old.gpkg")
+    cloudy = user.add_image(folder / "image_2002-04-16.tif", "cloudy")
+    start = user.open_dock()
+    start.image.setLayer(cloudy)
+    start.adapt.click()
+    start.source_image.setLayer(clear)
+    start.source_labels.layers.setLayer(old_labels)
+    user.start()
+    user.press("1")
+    user.show_tab(tabs.FINISH)
+    user.click(user.dock.pages[tabs.FINISH].map_button)
+    user.settle()
+    assert "Label 39 more samples" in str(user.window.said)
+    assert not (user.folder / "cloudy_map.tif").exists()
+    user.show_tab(tabs.LABEL)
+    user.press("2")
+    assert len(user.on_disk()) == 2
+
+
 def test_a_polygon_layer_takes_pixels_and_drawn_areas(user, leipzig):
     write_layer(user.label_file, Layer([], {"kind": str}, user.image.crs().toWkt(), "polygon"))
     user.start(user.add_vector(user.label_file), "kind", classes="water, town")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from qgis.core import QgsProcessingException
 from rs_learning.rs_learning_plugin.geodata.raster import Raster
 from rs_learning.rs_learning_plugin.suitability.band_names import (
     BandName,
@@ -69,6 +70,14 @@ def test_a_shift_is_refused_with_its_cause(scene, applied, tmp_path, change, cau
 
 def test_the_override_maps_anyway(scene, applied):
     assert np.mean(applied(5000 - scene.values, allow_unsuitable=True) == scene.classes) < 0.7
+
+
+def test_the_override_in_processing(scene, run, tmp_path):
+    image, output = save(tmp_path / "new.tif", scene.values + 1000), tmp_path / "map.tif"
+    with pytest.raises(QgsProcessingException, match="1000 higher"):
+        run("applyclassifier", INPUT=image, MODEL=scene.model, OUTPUT=output)
+    run("applyclassifier", INPUT=image, MODEL=scene.model, OUTPUT=output, ALLOW_UNSUITABLE=True)
+    assert read(output).shape == scene.map.shape
 
 
 @pytest.mark.parametrize("is_old", [False, True])
