@@ -25,6 +25,7 @@ _REACH = 900  # pixels looked at around a run; no saturated roof is this long
 _ABRUPT = 2, 8, 0.8
 _ABRUPT_IF_LONG = 4, 16, 0.6  # allows for a collar that resampling has blurred
 _FAINT = 3  # grey levels: the noise of a sea that a stretch has clipped to black
+_MOST_SPECKLE = 0.05  # fill among the pixels beside it: more is noise that a stretch has clipped
 _FEWEST_COLOURS = 16  # fewer are classes, flags or a drawing
 # The fill's share of what the collar would leave: more is a map's paper, or a metric's real zeros.
 _MOST_ENCLOSED, _MOST_ENCLOSED_IF_SIGNED = 0.25, 0.02
@@ -176,6 +177,9 @@ def _is_ground(stack: BandStack, collar: Collar, run: Window, least_span: int) -
     is_long = any(span >= min(_REACH, side) for span, side in zip(spans, whole.shape))
     *steps, share = _ABRUPT if band.data_type == "Byte" and not is_long else _ABRUPT_IF_LONG
     distance = ndimage.distance_transform_cdt(~area, "taxicab")
+    beside = fill[(distance > 1) & (distance <= steps[1])]
+    if max(spans) < SPAN and not collar.is_lossy and beside.sum() > _MOST_SPECKLE * len(beside):
+        return True
     near, far = (contrast[(distance == each) & (contrast > 0)] for each in steps)
     if not (len(near) and len(far)):
         return False

@@ -47,7 +47,8 @@ class Collar:
         return near & ndimage.maximum_filter(fill, 2 * _RINGING_REACH + 1)[window.within(wider)]
 
     def _connected(self, window: Window, fill: np.ndarray, whole: Window, read: Read) -> np.ndarray:
-        if min(self.values) < 0 or not fill.any():
+        # Other negative values can be the floor of radar in decibels.
+        if self.values[0] == -1 or self.values[0] <= -99 or not fill.any():
             return fill
         for margin in _MARGINS:
             wider = window.padded(margin)

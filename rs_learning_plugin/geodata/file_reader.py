@@ -11,6 +11,7 @@ import numpy as np
 from osgeo import gdal
 
 from .datasets import Band, RasterFile, describe_band, grid_of, has_random_access, is_true_alpha
+from .decoded_cells import DecodedCells
 from .gdal_errors import gdal_errors
 from .grid import Window
 from .nodata import masked_ranges
@@ -36,6 +37,7 @@ class FileReader:
         self.lock = threading.Lock()
         self._last_row = -1
         self._sweep: Sweep | None = None
+        self.decoded = DecodedCells()  # the search for the footprint fills it
         bands = [dataset.GetRasterBand(n + 1) for n in range(dataset.RasterCount)]
         masked = [band for band in bands if band.GetMaskFlags() in (0, gdal.GMF_PER_DATASET)]
         if masked and masked[0].GetMaskFlags() == gdal.GMF_PER_DATASET:
@@ -115,12 +117,17 @@ class FileReader:
         }
 
         def fill(numbers: list[int], values: np.ndarray) -> np.ndarray:
-            if self._sweep and shape == window.shape:
-                self._sweep.read(window.intersection(self.grid.window), numbers, values)
-            else:
+            if shape != window.shape:
                 with self.lock:
                     self._trim_cache(window.row)
                     self.dataset.ReadAsArray(*source, buf_obj=values, band_list=numbers, **request)
+                return values
+            on_file = window.intersection(self.grid.window)
+            lacking = [on_file]
+            if self.decoded.has_any(on_file):
+                lacking = list(self.decoded.paste(on_file, numbers, values))
+            for each in lacking:
+                self._decode(each, numbers, values[(slice(None), *each.within(on_file))])
             return values
 
         with gdal_errors(f"Cannot read {self.file.location}"):
@@ -138,6 +145,15 @@ class FileReader:
         for mask in masks:
             hidden[inside] |= mask == 0
         return hidden
+
+    def _decode(self, window: Window, numbers: list[int], out: np.ndarray) -> None:
+        if self._sweep:
+            self._sweep.read(window, numbers, out)
+            return
+        row, col, height, width = window
+        with self.lock:
+            self._trim_cache(row)
+            self.dataset.ReadAsArray(col, row, width, height, buf_obj=out, band_list=numbers)
 
     def _trim_cache(self, row: int) -> None:
         # GDAL's cache limit belongs to all of QGIS, so drop this raster's share instead. Doing

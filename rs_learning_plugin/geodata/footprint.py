@@ -14,11 +14,11 @@ import numpy as np
 from osgeo import gdal
 
 from .datasets import has_random_access
+from .decoded_cells import CELL
 from .file_reader import FileReader
 from .gdal_errors import gdal_errors
 from .grid import Window
 
-CELL = 256
 _SMALL_PIXELS = 2**21
 # Above about a quarter of data, reading the empty parts costs less than finding them.
 _PROBES, _HITS = 12, 3
@@ -264,11 +264,15 @@ def _flat_cells(reader: FileReader, strip: Window) -> Iterator[tuple[int, bytes]
     """The cells of a strip in which every band is constant: their column, and those values."""
     place = strip.col, strip.row, strip.width, strip.height
     with reader.lock:
-        arrays = [each.ReadAsArray(*place) for each in (reader.dataset, *reader.masks)]
+        stored = [each.ReadAsArray(*place) for each in (reader.dataset, *reader.masks)]
+    stored = [each.reshape(-1, *strip.shape) for each in stored]
     # As whole numbers, so that NaN equals itself.
-    arrays = [each.reshape(-1, *strip.shape).view(f"u{each.itemsize}") for each in arrays]
+    arrays = [each.view(f"u{each.itemsize}") for each in stored]
     starts = range(0, strip.width, CELL)
     low = np.vstack([np.minimum.reduceat(each.min(axis=1), starts, axis=1) for each in arrays])
     high = np.vstack([np.maximum.reduceat(each.max(axis=1), starts, axis=1) for each in arrays])
-    for index in np.flatnonzero((low == high).all(axis=0)).tolist():
+    is_flat = (low == high).all(axis=0)
+    if reader.tile_shape[1] >= reader.grid.width and not is_flat.all():
+        reader.decoded.add(strip, stored[0], is_flat)
+    for index in np.flatnonzero(is_flat).tolist():
         yield strip.col // CELL + index, low[:, index].tobytes()

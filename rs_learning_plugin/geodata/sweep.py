@@ -62,7 +62,7 @@ class Sweep:
 
     def read(self, window: Window, numbers: Sequence[int], out: np.ndarray) -> None:
         """Fill `out` with some bands (from 1) of a window that lies on the raster."""
-        units = _covering(window, self._unit)
+        units = covering(window, self._unit)
         # Leave what another thread is decoding until last, so that threads share the decoding.
         for wait in (False, True):
             units = [unit for unit in units if not self._paste(unit, window, numbers, out, wait)]
@@ -70,7 +70,7 @@ class Sweep:
     def _paste(
         self, unit: Window, window: Window, numbers: Sequence[int], out: np.ndarray, wait: bool
     ) -> bool:
-        places = _covering(unit.intersection(window), self._piece)
+        places = covering(unit.intersection(window), self._piece)
         lock = self._unit_locks.setdefault(unit, threading.Lock())
         if not lock.acquire(wait):
             return False
@@ -101,7 +101,7 @@ class Sweep:
         values = values.reshape(-1, *inside.shape)
         return {
             place: self._copy(values[(slice(None), *place.within(unit))])
-            for place in _covering(inside, self._piece)
+            for place in covering(inside, self._piece)
         }
 
     def _copy(self, values: np.ndarray) -> np.ndarray:
@@ -150,7 +150,7 @@ def _round_up(length: int, step: int) -> int:
     return math.ceil(length / step) * step
 
 
-def _covering(window: Window, shape: Sequence[int]) -> list[Window]:
+def covering(window: Window, shape: Sequence[int]) -> list[Window]:
     """The cells of a regular grid that a window touches."""
     starts = [
         range(first // side * side, first + length, side)

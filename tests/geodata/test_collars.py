@@ -94,6 +94,7 @@ def test_a_class_along_the_edge_of_a_map_is_data(tmp_path):
         ("detection/dota_vehicles/images/P0003.png", 0.057),
         ("detection/airbus_aircraft/images/0641acc3-c0b9-4f9d-b0ba-7ad18aa08864.jpg", 0.105),
         ("landcover/dzetsaka_sample/image.tif", 0.045),  # pure blue
+        ("landcover/sf_airsar/image.tif", 0),  # speckle clipped to black
         # White roofs and black shadows at the edge.
         *((f"detection/nwpu/images/{number}.jpg", 0) for number in (372, 382, 383, 427)),
     ],
@@ -156,3 +157,8 @@ def test_cloud_gaps_are_refused_with_their_cause(tmp_path, gap, cause):
     rows, cols = draw(classes)
     with pytest.raises(UserError, match=f"{cause}.*clouds"):
         classify(image, points(image, rows, cols, classes[rows, cols]), "class")
+
+
+def test_the_floor_of_radar_in_decibels_is_data(data, tmp_path):
+    decibels = read(data / "landcover/sf_airsar/image.tif") / np.float32(255) * 25 - 26
+    assert valid_of(Raster(save(tmp_path / "image.tif", decibels))).all()

@@ -76,6 +76,9 @@ def test_the_data_of_a_mostly_empty_file_is_found(tmp_path, form, nodata):
     expected = np.zeros((12, 12), bool)
     expected[tuple(each // CELL for each in values.any(axis=0).nonzero())] = True
     assert raster.footprint.cells[expected].all() and raster.footprint.cells.sum() <= 30
+    for window in (Window(200, 2400, 400, 600), Window(2700, 0, 300, 300)):
+        expected = values[::-1][(slice(None), *window.within(raster.grid.window))]
+        assert (raster.read(window, [2, 1, 0]).values == expected).all()
     patches = sample_patches(raster, Region(raster.grid), 0, 0)
     assert sum(patch.allowed.sum() for patch in patches) == values.any(axis=0).sum()
 
