@@ -31,8 +31,8 @@ class Classify(LandCoverAlgorithm):
             "pixel's own bands only; faster, and works at any pixel size. backbone: spatial, and "
             "a pretrained network for very-high-resolution imagery; fetches 88 MB once. learned: "
             "spatial, and the feature model, or features learnt from the image. auto: learned if "
-            "a feature model is given; backbone if it suits the image and is already on this "
-            "computer; otherwise spatial."
+            "a feature model is given; backbone if it suits the image and can be fetched; "
+            "otherwise spatial."
         )
         self.add_choice("FEATURES", "Features", FOR_PIXELS, help)
         add_feature_model(self)

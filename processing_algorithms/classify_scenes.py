@@ -50,7 +50,7 @@ class ClassifyScenes(LandCoverAlgorithm):
             "backbone: a pretrained network, the most accurate for colour imagery; fetches 88 MB "
             "once. learned: the codes of the feature model, or of two layers learnt from the "
             "image. topics: a topic model over such codes. auto: backbone if it suits the image "
-            "and is already on this computer; otherwise learned."
+            "and can be fetched; otherwise learned."
         )
         self.add_choice("FEATURES", "Features", FOR_SCENES, help)
         add_feature_model(self)

@@ -25,11 +25,20 @@ _SAME_SPREAD = (0.03, 4)  # an offset leaves it, but for the choice of ground
 _GROSS_SHIFT = 2.0  # standard deviations
 _GROSS_NOVELTY = 1.0
 _SENTINEL_OFFSETS = (1000, 0.1)  # in whole numbers, and as reflectance
+_SENTINEL_BANDS = 4
 
 
 class Cause(NamedTuple):
     kind: str  # offset, gain, decibels or order
     text: str  # a sentence for the user, with the remedy
+
+    @classmethod
+    def of_sentinel_offset(cls, step: float) -> Cause:
+        return cls(
+            "offset",
+            f"{_moved(step)}, which is the offset of Sentinel-2 products from 2022 on. "
+            f"{_undo(step)}, or open the product itself, which states its offset.",
+        )
 
     @classmethod
     def of_units(cls, factor: float) -> Cause | None:
@@ -43,6 +52,17 @@ class Cause(NamedTuple):
             f"Its values are about {_number(factor)} times those of the training image: a gain, or "
             "other units. Rescale it to the same units.",
         )
+
+
+def sentinel_offset(spectra: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> Cause | None:
+    """From the training bands' moments alone: other ground does not move all bands alike."""
+    if spectra.shape[1] < _SENTINEL_BANDS or np.median(spectra.std(axis=0) / spread) < 0.5:
+        return None
+    moved = spectra.mean(axis=0) - centre
+    for step in np.copysign(_SENTINEL_OFFSETS, np.median(moved)):
+        if np.mean(np.abs(moved / step - 1) < 0.3) >= 0.75 and abs(step) > np.median(spread):
+            return Cause.of_sentinel_offset(step)
+    return None
 
 
 def kept_bands(spectra: np.ndarray) -> np.ndarray:
@@ -131,12 +151,8 @@ class Spectra:
         spread = np.median(spectra.std(axis=0) / (own.std(axis=0) + 1e-30))
         may_be_offset = _SAME_SPREAD[0] < spread < _SAME_SPREAD[1]
         for step in np.copysign(_SENTINEL_OFFSETS, offset):
-            text = (
-                f"{_moved(step)}, which is the offset of Sentinel-2 products from 2022 on. "
-                f"{_undo(step)}, or open the product itself, which states its offset."
-            )
             if may_be_offset and 0.3 < offset / step < 3:
-                yield spectra - step, Cause("offset", text)
+                yield spectra - step, Cause.of_sentinel_offset(step)
         if np.median(own) < 0 <= np.median(spectra):
             text = "It seems to be linear, and the model was trained on decibels. Take 10·log10."
             for factor in (10, 20):  # power, and amplitude
@@ -153,7 +169,7 @@ class Spectra:
             )
         gain = float(np.median(_sizes(spectra) / _sizes(own)))
         for rounded in (10 ** np.round(np.log10(gain)), gain):
-            yield spectra / rounded, Cause.of_gain(rounded)
+            yield spectra / rounded, Cause.of_gain(float(rounded))
         text = "Its bands seem to be in another order. Give them as in training."
         for order in _orders(spectra, own):
             yield spectra[:, order], Cause("order", text)

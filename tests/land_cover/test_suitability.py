@@ -147,6 +147,16 @@ def test_another_season_of_slovenia_is_refused(data, applied):
             applied(folder / "image_2015-07-11.tif", each)
 
 
+def test_an_old_model_refuses_the_offset_on_leipzig(data, applied, tmp_path):
+    folder = data / "landcover" / "leipzig_s2"
+    values, classes = read(folder / "image.tif")[:7], read(folder / "labels.tif").astype(int)
+    image, (rows, cols) = save(tmp_path / "old.tif", values), draw(classes, 10)
+    model = classify(image, points(image, rows, cols, classes[rows, cols]), "class").model()
+    with pytest.raises(UnsuitableImage, match="1000 higher"):
+        applied(values + 1000, without_sample(model))
+    assert applied(values[:, :60, :60], without_sample(model)).shape == (60, 60)
+
+
 @pytest.mark.parametrize("trained_with", [0, 1000])
 def test_an_old_model_reads_a_product_as_it_saw_its_own(scene, applied, tmp_path, trained_with):
     values = scene.values - 900

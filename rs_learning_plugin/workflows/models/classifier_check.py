@@ -18,7 +18,7 @@ from ...geodata.region import Region
 from ...progress import Progress
 from ...suitability.prototypes import rare_points
 from ...suitability.shift import SAMPLE_POINTS, Pairs, ShiftTest, is_beyond_support
-from ...suitability.spectra import FEWEST_POINTS, Spectra
+from ...suitability.spectra import FEWEST_POINTS, Spectra, sentinel_offset
 from ...thinning import thin
 from ...threads import map_in_order, single_threaded_blas
 from ..land_cover.described_sample import DescribedSample, Describer
@@ -123,13 +123,15 @@ class ImageCheck:
     def _against_support(self, seen: _Seen) -> None:
         """Only gross shifts can be told from the support vectors and the bands' moments."""
         recipe = self.classifier.recipe
-        cause = other_units(seen.spectra, np.hypot(recipe.centre, recipe.spread))
+        units = other_units(seen.spectra, np.hypot(recipe.centre, recipe.spread))
+        offset = sentinel_offset(seen.spectra, recipe.centre, recipe.spread)
         # Most of the training image itself may lie far from the labels.
         moved = np.abs(seen.spectra.mean(axis=0) - recipe.centre) > _MOVED_MEAN * recipe.spread
         with single_threaded_blas():
-            if cause or (moved.any() and is_beyond_support(seen.points, self.classifier.scorer)):
+            is_far = moved.any() and is_beyond_support(seen.points, self.classifier.scorer)
+            if units or offset or is_far:
                 training = Spectra.simulated(recipe.centre, recipe.spread)
-                cause = training.likely_cause(seen.spectra) or cause
+                cause = offset or training.likely_cause(seen.spectra) or units
                 finding = "most of it is unlike anything that the model was trained on"
                 raise unsuitable(self.raster, finding, cause, _REMEDY)
 
