@@ -26,9 +26,14 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def close_datasets_before_qgis_exits(qgis_app):
     """QGIS frees every GDAL dataset as it exits; one that Python frees later is a crash."""
+    from qgis.core import QgsMapLayer
+    from qgis.PyQt import sip
+
     yield
     gc.collect()
     for each in gc.get_objects():
+        if issubclass(type(each), QgsMapLayer) and not sip.isdeleted(each) and sip.ispyowned(each):
+            sip.delete(each)
         if type(each) is gdal.Dataset and getattr(each, "this", None) and each.thisown:
             each.thisown = False
 

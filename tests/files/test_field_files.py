@@ -13,7 +13,6 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
-    QgsProject,
     QgsRasterLayer,
     QgsRendererCategory,
     QgsValueMapFieldFormatter,
@@ -108,7 +107,7 @@ def test_names_in_another_code_page(site, refused, names_on_map):
         table = table.replace(f"@{number}@@".encode(), name.encode("cp1251").ljust(4))
     Path("old.dbf").write_bytes(table)
     refused("old.shp", "another encoding.*Data source encoding.*cpg")
-    layer = QgsProject.instance().addMapLayer(QgsVectorLayer("old.shp"))  # closed before GDAL is
+    layer = QgsVectorLayer("old.shp")
     with pytest.raises(UserError, match="another encoding"):
         classes_of(layer, "class", list(layer.uniqueValues(0)))
     layer.setProviderEncoding("windows-1251")
