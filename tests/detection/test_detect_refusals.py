@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from car_park import SIDE, TRANSFORM
+from car_park import TRANSFORM
 from rs_learning.rs_learning_plugin.detection.clutter import clutter_image
 from rs_learning.rs_learning_plugin.errors import UserError
 from rs_learning.rs_learning_plugin.workflows.detect_objects import detect_objects
@@ -35,14 +35,13 @@ def named(*names):
 UNSUITABLE = {
     "noisier": lambda v: as_bytes(v + np.random.default_rng(0).normal(0, 50, v.shape)),
     "blurred": lambda v: as_bytes(ndimage.gaussian_filter(2 * v - 110, (0, 3.5, 3.5))),
-    "overexposed": lambda v: (2.4 * v).clip(0, 255).astype("u1") - np.eye(1, SIDE, 9, "u1"),
+    "overexposed": lambda v: (2.4 * v).clip(0, 255).astype("u1"),
 }
 
 
 @pytest.mark.parametrize("cause", UNSUITABLE)
 def test_a_degraded_image_is_refused_unless_allowed(cause, offline_model, other_park, tmp_path):
     values = UNSUITABLE[cause](rows_of(other_park))
-    values[:, [0, -1]] = values[:, :, [0, -1]] = 110  # white at the edge would be a collar
     path = save(tmp_path / "image.tif", values, TRANSFORM)
     with pytest.raises(UserError, match=f"does not suit.*{cause}.*ALLOW_UNSUITABLE"):
         detect_objects(path, offline_model)

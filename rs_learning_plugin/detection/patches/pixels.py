@@ -6,6 +6,7 @@ import numpy as np
 
 from ...progress import Progress
 from ...threads import map_in_order
+from ..clutter import clutter_image
 from ..ground import Ground
 from ..scene import TILE, Scene
 
@@ -14,6 +15,7 @@ MARGIN = 8  # cells kept around each tile: enough for the corner of any patch
 _SIDE = (TILE + 2 * MARGIN) * CELL_PIXELS
 _ZOOM = 0.35  # octaves either way
 _PATCHES_AT_ONCE = 16
+_CLUTTER_IMAGES = 12
 _ALTERNATE_BYTES = np.uint32(0x00FF00FF)
 
 
@@ -72,6 +74,15 @@ class GroundPixels:
             for each in (first, first + _SIDE)
         )
         return _blend(upper, lower, rows & 255)
+
+
+def clutter_patches(count: int, side: int, length: float, rng: np.random.Generator) -> np.ndarray:
+    """(count, side, side, 3) bytes of generated ground, for objects `length` cells long."""
+    images = [clutter_image(3 * side, length * CELL_PIXELS, rng) for _ in range(_CLUTTER_IMAGES)]
+    pixels = np.rint(255 * np.array(images)).astype(np.uint8)
+    windows = np.lib.stride_tricks.sliding_window_view(pixels, (side, side), (2, 3))
+    numbers, rows, cols = rng.integers([len(images), 2 * side, 2 * side], size=(count, 3)).T
+    return windows[numbers, :, rows, cols].transpose(0, 2, 3, 1)
 
 
 def varied(patches: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -21,12 +21,13 @@ from ..selection import choose_examples, shuffled
 from ..shape import Surroundings
 from ..steered.learner import find_objects
 from .network import PatchNetwork
-from .pixels import GroundPixels, varied
+from .pixels import GroundPixels, clutter_patches, varied
 
 _ROUNDS = 4
 _BATCH = 48
 _USES = 3  # of each patch, which is mirrored and recoloured each time
 _WEIGHT_DECAY = 0.05
+_CLUTTER_SHARE = 0.08  # of the patches; more leaves too few of the real ground
 # Log-odds. These networks' false peaks score too near their objects to estimate a count from, but
 # every batch has the same share of objects, so one level suits most classes.
 _THRESHOLD = -1.0
@@ -83,6 +84,9 @@ class PatchTraining:
         cells = rng.choice(len(shares), count, p=shares / shares.sum())
         patches, places = self.pixels.patches(cells, network.side, rng)
         targets = centre_targets(nearest(places, objects)[0], self._ground.length)
+        generated = slice(round(_CLUTTER_SHARE * count))
+        patches[generated] = clutter_patches(generated.stop, network.side, self._ground.length, rng)
+        targets[generated] = 0
         batches = np.resize(rng.permutation(count), len(rates) * _BATCH)
         for step, rows in enumerate(rng.permutation(batches).reshape(-1, _BATCH)):
             progress.advance(step / len(rates))

@@ -18,6 +18,7 @@ from ...progress import SILENT, Progress
 _PIXELS_PER_DRAW, _MOST_DRAWS = 2**22, 16
 _QUICK_PATCHES = 36
 _KEPT_PATCHES = 288
+_WHITE = 255
 # A patch's standard deviation over its mean. Open water is under 0.07, and most land above 0.1.
 _TEXTURED, _OF_BUSIEST = 0.1, 0.25
 # The largest differences between pixels over the usual one. Gaussian noise and waves give 4.6.
@@ -52,6 +53,12 @@ class GroundSample:
         chosen = np.flatnonzero(self.is_textured)
         chosen = chosen[:: math.ceil(len(chosen) / _KEPT_PATCHES)]
         self.textured = np.array([patches[number].values for number in chosen])
+        # Burnt-out ground that reaches the image's edge is read as a white collar.
+        self.white_collar = 0
+        if any(_WHITE in collar.values for collar in raster.collars):
+            whole = raster.grid.window
+            inside = sum(patches[number].window.intersection(whole).size for number in chosen)
+            self.white_collar = inside - self.pixels.shape[1]  # pixels of the textured patches
         if np.isnan(self.textured).any(axis=1).all():
             raise UserError(
                 f"One of the colour bands of {raster.name} holds no data. Choose others (BANDS)."

@@ -47,7 +47,8 @@ class Quality(NamedTuple):
         residuals = np.abs(np.diff(np.diff(grey, 2, axis=1), 2, axis=2))
         levels = [np.median(each[~np.isnan(each)]) for each in residuals if (each >= 0).any()]
         noise = float(np.percentile(levels or [0], 25)) / _MEDIAN_OF_NOISE
-        saturated = float((shown.min(axis=1) > _WHITE).sum() / (grey >= 0).sum())
+        white = (shown.min(axis=1) > _WHITE).sum() + sample.white_collar
+        saturated = float(white / ((grey >= 0).sum() + sample.white_collar))
         return cls(wide, length * min((sharp + 1e-6) / (wide + 1e-6), 1), noise, saturated)
 
 
