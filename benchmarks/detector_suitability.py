@@ -31,8 +31,8 @@ from .detector_shifts import Case, cases, save
 _FIRST_IMAGE = 2
 # A set, a method, and the number of crops.
 DETECTORS = [
-    *((data, "offline", 2) for data in (AIRPLANES, VEHICLES, CARS, AIRBUS, UNTUNED[0])),
-    *((data, "default", 1) for data in (AIRPLANES, CARS)),
+    *((data, "offline", 1) for data in (AIRPLANES, VEHICLES, CARS, AIRBUS, UNTUNED[0])),
+    (CARS, "default", 1),
 ]
 _EMPTY_GROUND = {
     "desert": "landcover/dubai_aerial/images/scene1_part5.jpg",
