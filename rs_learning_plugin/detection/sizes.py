@@ -58,7 +58,7 @@ def _doubt(
     for example, box in zip(examples, boxes):
         others = places[places[:, 0] == example[0], 1:]
         others = others[np.hypot(*(others - example[1:]).T) > _SAME_CLICK * around.length]
-        shared += Region((box,)).contains(others).any()
+        shared += bool(Region((box,)).contains(others).any())
     if shared >= _SHARED_BOXES * len(examples):
         return "they stand so close together that a group looks like one object"
     maps = np.array([edge_maps(around.crop(example)) for example in examples])

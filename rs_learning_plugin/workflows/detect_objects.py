@@ -77,7 +77,8 @@ def detect_objects(
     image = image_for(raster, model, bands)
     polygons = None if area is None else Layer.of(area)
     search = SearchArea(image.grid, extent, polygons, mask)
-    check_outputs([output_heatmap], [model_file, *search.files, *image.files])
+    inputs = [model_file, polygons.path if polygons else None, *search.files, *image.files]
+    check_outputs([output_heatmap], inputs)
     scale = model_scale(model, image, object_size, allow_unsuitable, progress)
     parts = visible_parts(model, scale, image, allow_unsuitable, progress)
     sample = show_as_trained(image, model, search, progress)

@@ -66,7 +66,7 @@ class Imagery:
     def read(self, window: Window, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         """(3, rows, cols) values from 0 to 1, a plain colour where there is no data; the mask."""
         values, valid = self._open().read(window, self._indexes, shape, "cubic")
-        values = self.display.apply(values, np.True_)
+        values = self.display.apply(values, np.array(True))
         if valid.any() and not valid.all():
             np.copyto(values, values.mean(axis=(1, 2), where=valid, keepdims=True), where=~valid)
         return np.broadcast_to(values, (3, *shape)), valid

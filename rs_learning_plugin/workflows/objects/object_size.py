@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from ...errors import UserError
+from ...geodata.gdal_errors import gdal_errors
 from ...geodata.ground import spatial_reference
 from ...progress import Progress
 from .imagery import Imagery
@@ -18,11 +19,9 @@ def on_ground(size: float, image: Imagery, progress: Progress) -> float:
     """A length in the image's map units, in the units of its `pixel_size`."""
     if not 0 < size < math.inf:
         raise UserError(f"The object size must be more than 0; it is {size:g}.")
-    if (
-        size > _LARGEST_DEGREES
-        and image.grid.crs
-        and spatial_reference(image.grid.crs).IsGeographic()
-    ):
+    with gdal_errors(f"Cannot read the CRS of {image.name}"):
+        in_degrees = bool(image.grid.crs) and spatial_reference(image.grid.crs).IsGeographic()
+    if size > _LARGEST_DEGREES and in_degrees:
         progress.info(f"The image is in degrees; the object size {size:g} is taken as metres.")
         return size
     return size * image.pixel_side / image.grid.pixel_size

@@ -53,7 +53,7 @@ class SearchArea:
         self.window = Window(*first.tolist(), *(last - first).tolist())
         self._grid, self._mask_source = grid, mask
         self._mask = None if mask is None else masks.Region(grid, mask=mask)
-        self.files = [*(self._mask.files if self._mask else []), self._area and self._area.path]
+        self.files = self._mask.files if self._mask else []
 
     @property
     def bounds(self) -> np.ndarray:
@@ -90,8 +90,8 @@ class SearchArea:
                     near[tuple(index[((index >= 0) & (index < near.shape)).all(axis=1)].T)] = True
             wanted &= near
         if self._mask is not None:
-            cells, reach = self._mask_cells(self._mask, scene), margin * scene.cell_pixels.max()
-            wanted &= tiles_over(cells, _MASK_CELL, scene.tile_pixels, tile_counts(scene), reach)
+            cells, spare = self._mask_cells(self._mask, scene), margin * scene.cell_pixels.max()
+            wanted &= tiles_over(cells, _MASK_CELL, scene.tile_pixels, tile_counts(scene), spare)
         return wanted
 
     def _unmasked(self, points: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ class Quality(NamedTuple):
     @classmethod
     def of(cls, sample: GroundSample, stretch: Stretch, length: float) -> Quality:
         """For objects `length` pixels long."""
-        shown = stretch.apply(sample.textured, np.True_)
+        shown = stretch.apply(sample.textured, np.array(True))
         grey = shown.mean(axis=1)
         wide, sharp = (
             float(np.percentile(np.append(differences(grey, lag), 0), _STRONGEST))
