@@ -55,9 +55,9 @@ class BandStack:
         self.grid = self.files[0].grid
         self.readers = [_on_grid(each, self.grid) for each in self.files]
         groups: dict[int | None, list[int]] = {}
-        for place, (file, _) in enumerate(self.places):
-            is_image = len(self.files[file].bands) >= _IMAGE_BANDS
-            groups.setdefault(file if is_image else None, []).append(place)
+        for place, (owner, _) in enumerate(self.places):
+            is_image = len(self.files[owner].bands) >= _IMAGE_BANDS
+            groups.setdefault(owner if is_image else None, []).append(place)
         self.groups = list(groups.values())
         kind = self.bands[0].data_type
         self.main = [place for place in self.groups[0] if self.bands[place].data_type == kind]

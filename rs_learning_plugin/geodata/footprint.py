@@ -39,13 +39,13 @@ class Footprint:
 
     @classmethod
     def union(cls, window: Window, parts: Iterable[Footprint]) -> Footprint:
-        """All of the window if they are empty, since other bands may then hold the data."""
+        """Takes no more of the `parts` once they fill the window."""
         cells = _cells_of([], window)
         for part in parts:
             cells |= part.cells
             if cells.all():
                 break
-        return cls(window, cells if cells.any() else ~cells)
+        return cls(window, cells)
 
     @property
     def pixels(self) -> int:
@@ -62,7 +62,7 @@ class Footprint:
 
     def strips(self) -> list[Window]:
         """Single rows of some evenly spread cells: a glance at the values that costs little."""
-        cells = np.argwhere(self.cells)
+        cells = np.argwhere(self.cells) if self.cells.any() else np.zeros((1, 2), int)
         chosen = np.unique(np.linspace(0, len(cells) - 1, _STRIP_CELLS, dtype=int))
         strips = [
             Window(row + step, col, 1, CELL).intersection(self.window)

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Callable, NamedTuple, TypeVar, Union
@@ -159,7 +160,10 @@ class Raster:
                 for number in numbers
                 if stack.files[number].grid == self.grid
             ]
-            return Footprint.union(self.grid.window, (search() for search in searches))
+            found = Footprint.union(self.grid.window, (search() for search in searches))
+            # The files on other grids are not searched, and may be the only ones that have data.
+            is_known = found.cells.any() or len(searches) == len(numbers)
+            return found if is_known else replace(found, cells=~found.cells)
 
         return self._once("footprint", find)
 

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from osgeo import gdal
+from rs_learning.rs_learning_plugin.errors import UserError
 from rs_learning.rs_learning_plugin.geodata.file_reader import FileReader
 from rs_learning.rs_learning_plugin.geodata.footprint import CELL, Footprint
 from rs_learning.rs_learning_plugin.geodata.grid import Window
@@ -173,3 +174,11 @@ def test_the_footprint_of_band_files_is_that_of_them_all(tmp_path):
     first, second = (save(tmp_path / f"{n}.tif", values[n], nodata=0) for n in (0, 1))
     cells = Raster(first, more_bands=[second]).footprint.cells
     assert cells[0, 0] and cells[3, 3] and cells.mean() < 0.3
+
+
+def test_an_empty_file_is_refused_without_reading_it(tmp_path):
+    values = np.zeros((3, 2000, 2000), np.uint8)
+    raster = Raster(save(tmp_path / "empty.tif", values, nodata=0, options=FORMS["sparse"]))
+    assert raster.footprint.pixels == 0
+    with pytest.raises(UserError, match="holds no data"):
+        sample_patches(raster, Region(raster.grid), 0, 0)
