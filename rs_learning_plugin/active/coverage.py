@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..blas import matmul
 from ..classification.scorers import rbf, squared_distances
 from .batches import best_first
 from .query import Query
@@ -44,7 +45,7 @@ def _cover(query: Query, uncertainty: np.ndarray, count: int) -> np.ndarray:
     batch: list[int] = []
     for _ in range(min(count, len(short))):
         query.progress.check()
-        gains = (np.maximum(likeness - covered, 0) @ weights) * own
+        gains = matmul(np.maximum(likeness - covered, 0), weights) * own
         gains[batch] = -1
         batch.append(int(gains.argmax()))
         covered = np.maximum(covered, likeness[batch[-1]])

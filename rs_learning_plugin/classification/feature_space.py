@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..blas import matmul
 from ..features.reduction import ADDED, FeatureGroup
 from ..progress import SILENT, Progress
 from .examples import Examples
@@ -28,7 +29,7 @@ class FeatureSpace:
 
     def project(self, features: np.ndarray) -> np.ndarray:
         """(..., recipe's features) to (..., dimensions)."""
-        return features @ self.mixing.T - self.shift
+        return matmul(features, self.mixing.T) - self.shift
 
 
 def fit_space(
@@ -47,22 +48,22 @@ def fit_space(
         tuning = tune([], priors, np.zeros(0, int), np.zeros(0, int))
     else:
         some = examples.tuning
-        views = [examples.pixels.features[some] @ matrix.T for matrix in matrices]
+        views = [matmul(examples.pixels.features[some], matrix.T) for matrix in matrices]
         classes, folds = examples.classes[some], examples.folds[some]
         tuning = tune(views, priors, classes, folds, progress, _POLYGON_FIRMNESS**drawn)
     weighted = np.vstack([np.sqrt(g) * matrix for g, matrix in zip(tuning.gammas, matrices)])
 
     # The groups overlap heavily, and every dimension costs time on every pixel of the map.
-    spread = weighted @ covariance @ weighted.T
+    spread = matmul(weighted, covariance, weighted.T)
     if examples is not None:  # so that a rare class keeps its directions
         labelled = np.atleast_2d(np.cov(examples.pixels.features.T, bias=True))
-        spread += weighted @ labelled @ weighted.T
+        spread += matmul(weighted, labelled, weighted.T)
     variances, axes = np.linalg.eigh(spread)
     lost = _LOST_VARIANCE * min(variances.sum(), 1)
     most = _MAX_DIMENSIONS + sum(len(group.matrix) for group in groups if group.name == ADDED)
     count = int(np.clip(np.sum(np.cumsum(variances) > lost), 1, most))
-    mixing = (axes[:, ::-1][:, :count].T @ weighted).astype(np.float32)
-    return FeatureSpace(mixing, mixing @ known.mean(axis=0), tuning)
+    mixing = matmul(axes[:, ::-1][:, :count].T, weighted).astype(np.float32)
+    return FeatureSpace(mixing, matmul(mixing, known.mean(axis=0)), tuning)
 
 
 def _unit_variance(group: FeatureGroup, covariance: np.ndarray) -> np.ndarray:

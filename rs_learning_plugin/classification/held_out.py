@@ -10,6 +10,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import lapack
 
+from ..blas import matmul
+
 
 def class_targets(classes: np.ndarray) -> np.ndarray:
     """One column per class, 1 for members and 0 for others, centred on equal class shares."""
@@ -42,11 +44,11 @@ class HeldOut:
 
     def residuals(self, targets: np.ndarray) -> np.ndarray:
         """Each target minus its prediction from the other folds."""
-        return self.by_fold(self.inverse @ targets)
+        return self.by_fold(matmul(self.inverse, targets))
 
     def predictions(
         self, kernel_rows: np.ndarray, targets: np.ndarray, same_fold: np.ndarray
     ) -> np.ndarray:
         """Predict at new kernel rows, row `i` without the labels where `same_fold[i]` is true."""
-        projected = kernel_rows @ self.inverse
-        return projected @ targets - (projected * same_fold) @ self.residuals(targets)
+        projected = matmul(kernel_rows, self.inverse)
+        return matmul(projected, targets) - matmul(projected * same_fold, self.residuals(targets))

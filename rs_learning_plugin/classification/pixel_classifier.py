@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..blas import matmul
 from ..features.recipe import LINK_STEPS, Recipe
 from ..features.smoothing import crop, diffuse, window_sums
 from .scorers import KernelScorer, Scorer, softmax, top_two
@@ -82,7 +83,7 @@ class PixelClassifier:
             scores[signature.position, inside] = 1
 
     def _mix(self, features: np.ndarray) -> np.ndarray:
-        mixed = self.mixing @ features
+        mixed = matmul(self.mixing, features)
         mixed -= self.shift[:, None]
         return mixed
 

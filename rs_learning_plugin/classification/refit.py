@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from ..blas import matmul
 from ..progress import Progress
 from .scorers import KernelScorer, rbf
 
@@ -38,7 +39,7 @@ def refitted(
         basis[part, :-1] = rbf(points[part].astype(float), centres, scorer.gamma)
         basis[part] *= roots[part]
         exact = basis[part].astype(float)
-        system += exact.T @ exact
+        system += matmul(exact.T, exact)
     factor = cho_factor(system)
     signs = np.where(classes[:, None] == np.arange(len(scorer.offsets)), 1, -1).astype(np.float32)
     weights = np.vstack([scorer.weights.T, scorer.offsets]).astype(float)
@@ -46,8 +47,8 @@ def refitted(
     for _ in range(_ITERATIONS):
         progress.check()
         ahead = weights + _MOMENTUM * step
-        shortfall = np.maximum(roots - signs * (basis @ ahead.astype(np.float32)), 0)
-        descent = basis.T @ (signs * shortfall) - penalty @ ahead
+        shortfall = np.maximum(roots - signs * matmul(basis, ahead.astype(np.float32)), 0)
+        descent = matmul(basis.T, signs * shortfall) - matmul(penalty, ahead)
         step = _MOMENTUM * step + cho_solve(factor, descent)
         weights = weights + step
     return replace(scorer, weights=weights[:-1].T.copy(), offsets=weights[-1])

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..blas import matmul
 from ..thinning import thin
 from .examples import Pixels
 from .held_out import HeldOut, class_targets
@@ -62,15 +63,15 @@ def spectral_stand_in(classifier: PixelClassifier, pool: Pixels) -> tuple[PixelC
     weights = np.linalg.norm(np.linalg.lstsq(standard, wanted, rcond=None)[0], axis=1) + 1e-6
     weights += weights.mean() / 4
     mixing = np.diag(weights / np.linalg.norm(weights) / (own.std(axis=0) + 1e-9))
-    shift = mixing @ own.mean(axis=0)
-    points = own @ mixing.T - shift
+    shift = matmul(mixing, own.mean(axis=0))
+    points = matmul(own, mixing.T) - shift
     winners = wanted.argmax(axis=1)
     centres = points[thin(winners, np.arange(len(points)), _CENTRES, 0)]
     basis, offsets = rbf(points, centres, 0.5), wanted.mean(axis=0)
     taught = basis[::2]
-    system = taught.T @ taught + 1e-3 * np.eye(len(centres))
-    solution = np.linalg.solve(system, taught.T @ (wanted[::2] - offsets))
-    agreed = (basis[1::2] @ solution + offsets).argmax(axis=1) == winners[1::2]
+    system = matmul(taught.T, taught) + 1e-3 * np.eye(len(centres))
+    solution = np.linalg.solve(system, matmul(taught.T, wanted[::2] - offsets))
+    agreed = (matmul(basis[1::2], solution) + offsets).argmax(axis=1) == winners[1::2]
     stand_in = replace(
         classifier,
         recipe=recipe,

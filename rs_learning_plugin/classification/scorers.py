@@ -11,6 +11,8 @@ from typing import Union
 
 import numpy as np
 
+from ..blas import matmul
+
 # Kernel values computed at a time: few enough to stay in the processor's last cache, and enough
 # that threads seldom wait for the interpreter.
 _CHUNK_VALUES = 640 * 1024
@@ -18,7 +20,7 @@ _CHUNK_VALUES = 640 * 1024
 
 def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Between the rows of two arrays."""
-    distances = first @ (-2 * second.T)
+    distances = matmul(first, -2 * second.T)
     distances += np.einsum("ij,ij->i", first, first)[:, None]
     distances += np.einsum("ij,ij->i", second, second)
     return np.maximum(distances, 0, out=distances)
@@ -75,8 +77,8 @@ def basis_sums(
     sums = np.empty((len(weights), count), dtype)
     chunk = max(64, _CHUNK_VALUES // max(len(centres), 1) // 16 * 16)
     for start in range(0, count, chunk):
-        basis = factors @ extended[:, start : start + chunk]
-        np.matmul(weights, function(basis, out=basis), out=sums[:, start : start + chunk])
+        basis = matmul(factors, extended[:, start : start + chunk])
+        matmul(weights, function(basis, out=basis), out=sums[:, start : start + chunk])
     return sums
 
 
@@ -119,7 +121,7 @@ class GaussianScorer:
         dtype = features.dtype
         scores = np.empty((len(self.means), features.shape[1]), dtype)
         for mean, whitener, offset, out in zip(self.means, self.whiteners, self.offsets, scores):
-            whitened = whitener.astype(dtype) @ (features - mean.astype(dtype)[:, None])
+            whitened = matmul(whitener.astype(dtype), features - mean.astype(dtype)[:, None])
             out[:] = offset - np.einsum("ij,ij->j", whitened, whitened) / 2
         return scores
 

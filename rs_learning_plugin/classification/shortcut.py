@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..blas import matmul
 from .scorers import KernelScorer, basis_sums, squared_distances, top_two, winners
 
 _SIZES = (16, 32, 48, 64, 96, 128, 192, 256)
@@ -71,7 +72,8 @@ def fit_shortcut(full: KernelScorer, sample: np.ndarray, tolerance: float = 0) -
     basis_mean = np.average(basis, 0, emphasis**2)
     target_mean = np.average(targets, 1, emphasis**2)
     basis = (basis - basis_mean) * emphasis[:, None]
-    gram, moments = basis.T @ basis, basis.T @ ((targets.T - target_mean) * emphasis[:, None])
+    gram = matmul(basis.T, basis)
+    moments = matmul(basis.T, (targets.T - target_mean) * emphasis[:, None])
     order = _forward_selection(gram, moments, _SIZES[-1])
 
     # Rough times per pixel and basis function, in units of one multiply-add.

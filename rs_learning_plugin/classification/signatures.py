@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..blas import matmul
 from .scorers import squared_distances
 
 _MAX_PROTOTYPES = 64
@@ -31,7 +32,9 @@ class Signature:
             # The bisector with the nearest background rules out most pixels, at little cost.
             rival = self.background[np.square(self.background - centre).sum(axis=1).argmin()]
             axis = centre - rival
-            near = np.flatnonzero((axis @ self.whitener) @ components > axis @ (centre + rival) / 2)
+            near = np.flatnonzero(
+                matmul(axis, self.whitener, components) > matmul(axis, centre + rival) / 2
+            )
             own, other = self._distances(components.take(near, axis=1))
             inside[near] |= own < np.minimum(other, 1)
         return inside
@@ -42,7 +45,7 @@ class Signature:
         return other <= own
 
     def _distances(self, components: np.ndarray) -> list[np.ndarray]:
-        points = (self.whitener @ components).T.astype(float)
+        points = matmul(self.whitener, components).T.astype(float)
         sides = (self.centres.astype(float), self.background.astype(float))
         return [squared_distances(each, points).min(axis=0) for each in sides]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..blas import matmul
 from ..features.recipe import LINK_STEPS, Recipe
 from ..features.smoothing import Link, diffuse
 from .examples import RADIUS, Examples, Pixels
@@ -43,7 +44,9 @@ class Surroundings:
         weights = np.stack([self._affinity(self._links[: 2 * level]) for level in levels], axis=1)
         # Smoothing is linear, so smoothing the kernel's values smooths any scores made from them.
         around = self._space.project(self._features.transpose(1, 2, 0))
-        kernels = np.stack([w @ rbf(near, centres) for w, near in zip(weights, around)], axis=1)
+        kernels = np.stack(
+            [matmul(w, rbf(near, centres)) for w, near in zip(weights, around)], axis=1
+        )
         exact = centres.astype(float)
         held_out = HeldOut(rbf(exact, exact), self._space.tuning.ridge, folds)
         targets, same_fold = class_targets(classes), folds[:, None] == folds

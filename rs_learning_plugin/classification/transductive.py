@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..blas import matmul
 from ..progress import SILENT, Progress
 from .base import UNLABELLED
 from .progressive import SemisupervisedSVM
@@ -83,7 +84,7 @@ class TSVM(SemisupervisedSVM):
                 progress.check()
                 all_costs = np.append(costs, np.full(pool, cost))
                 weights, offset = fit_binary(kernel, np.append(positive, guess), all_costs)
-                if not _swap_pairs(guess, kernel[known:] @ weights + offset):
+                if not _swap_pairs(guess, matmul(kernel[known:], weights) + offset):
                     break
         return weights, offset
 

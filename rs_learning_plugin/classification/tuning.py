@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
+from ..blas import matmul
 from ..progress import SILENT, Progress
 from .held_out import HeldOut, class_targets, testable
 from .scorers import softmax, squared_distances
@@ -65,7 +66,8 @@ def tune(
         errors = residuals * counted[:, None]
         total = np.square(errors).sum() + 1e-9
         back = held_out.by_fold(2 * evidence * errors / total)
-        by_kernel = inverse @ ((back @ residuals.T) * same_fold - back @ targets.T) @ inverse
+        by_inverse = matmul(back, residuals.T) * same_fold - matmul(back, targets.T)
+        by_kernel = matmul(inverse, by_inverse, inverse)
         by_gamma = -gammas * np.tensordot(distances, by_kernel * kernel, 2)
         gradient = np.append(by_gamma, [by_gamma.sum(), ridge * np.trace(by_kernel)])
         offset = logs - start

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ..blas import matmul
+
 PATCH = 14
 WIDTH = 384
 DEPTH = 12
@@ -49,12 +51,12 @@ class Backbone:
         rows, columns = tile.shape[0] // PATCH, tile.shape[1] // PATCH
         pixels = (tile.astype(np.float32, copy=False) - _MEAN) / _STD
         patches = pixels.reshape(rows, PATCH, columns, PATCH * 3).transpose(0, 2, 1, 3)
-        tokens = patches.reshape(rows * columns, -1) @ self._kernel
+        tokens = matmul(patches.reshape(rows * columns, -1), self._kernel)
         return np.vstack([self._class_token, tokens + self._positions_for(rows, columns)])
 
     def embed_some(self, patches: np.ndarray, numbers: np.ndarray, side: int) -> np.ndarray:
         """Likewise of some (tokens, PATCH, PATCH, 3) patches of a tile, numbered row by row."""
-        tokens = ((patches - _MEAN) / _STD).reshape(len(patches), -1) @ self._kernel
+        tokens = matmul(((patches - _MEAN) / _STD).reshape(len(patches), -1), self._kernel)
         return np.vstack([self._class_token, tokens + self._positions_for(side, side)[numbers]])
 
     def advance(self, tokens: np.ndarray, start: int, stop: int) -> np.ndarray:
@@ -68,10 +70,9 @@ class Backbone:
     def _positions_for(self, rows: int, columns: int) -> np.ndarray:
         if (rows, columns) not in self._resized_positions:
             side = len(self._positions)
-            down = np.tensordot(_bicubic(side, rows), self._positions, 1)
-            self._resized_positions[rows, columns] = (_bicubic(side, columns) @ down).reshape(
-                -1, WIDTH
-            )
+            down = matmul(_bicubic(side, rows), self._positions.reshape(side, -1))
+            resized = matmul(_bicubic(side, columns), down.reshape(rows, side, WIDTH))
+            self._resized_positions[rows, columns] = resized.reshape(-1, WIDTH)
         return self._resized_positions[rows, columns]
 
 
@@ -88,13 +89,13 @@ def resized(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(planes, rows, cols) and their mask, by cubic resampling that nodata takes no part in."""
     down, across = (_bicubic(old, new) for old, new in zip(valid.shape, shape))
-    shares = down @ valid.astype(np.float32) @ across.T
+    shares = matmul(down, valid.astype(np.float32), across.T)
     known = shares > min(0.5, shares.max() / 2)
-    return down @ (values * valid) @ across.T * (known / np.maximum(shares, 1e-6)), known
+    return matmul(down, values * valid, across.T) * (known / np.maximum(shares, 1e-6)), known
 
 
 def _apply(linear: Linear, values: np.ndarray) -> np.ndarray:
-    result = values @ linear[0]
+    result = matmul(values, linear[0])
     result += linear[1]
     return result
 
@@ -103,10 +104,10 @@ def _attend(qkv: np.ndarray) -> np.ndarray:
     query, key, value = qkv.reshape(len(qkv), 3, _HEADS, -1).transpose(1, 2, 0, 3)
     merged = np.empty((len(qkv), _HEADS, WIDTH // _HEADS), np.float32)
     for head in range(_HEADS):  # one head's scores stay in the processor's cache
-        scores = key[head] @ query[head].T
+        scores = matmul(key[head], query[head].T)
         scores -= scores.max(axis=0)
         np.exp(scores, out=scores)
-        np.divide(scores.T @ value[head], scores.sum(axis=0)[:, None], out=merged[:, head])
+        np.divide(matmul(scores.T, value[head]), scores.sum(axis=0)[:, None], out=merged[:, head])
     return merged.reshape(len(qkv), WIDTH)
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..blas import matmul
 from ..progress import Progress
 
 _LASSO_PENALTY = 0.15  # times a typical patch's length
@@ -42,7 +43,7 @@ class Codebook:
         return self.offsets.ndim == 1 and self.filters.shape == (len(self.offsets), dimensions)
 
     def _respond(self, patches: np.ndarray) -> np.ndarray:
-        responses = patches @ self.filters.T
+        responses = matmul(patches, self.filters.T)
         responses += self.offsets
         return responses
 
@@ -96,7 +97,7 @@ class MixtureCodes(Codebook):
 
     def encode(self, patches: np.ndarray) -> np.ndarray:
         codes = self._respond(patches)
-        codes -= (np.square(patches) / 2) @ self.precisions.T
+        codes -= matmul(np.square(patches) / 2, self.precisions.T)
         codes -= codes.max(axis=1, keepdims=True)
         np.exp(np.maximum(codes, -30, out=codes), out=codes)  # smaller numbers are slow
         return np.divide(codes, _row_sums(codes), out=codes)
@@ -139,10 +140,10 @@ class SparseCodes(Codebook):
         drive *= self.rate
         # Atoms that overlap inhibit each other, so one explains what the others then need not.
         keep = np.eye(len(self.filters), dtype=drive.dtype)
-        keep -= self.rate * (self.filters @ self.filters.T)
+        keep -= self.rate * matmul(self.filters, self.filters.T)
         codes = ahead = np.maximum(drive, 0)
         for step in range(1, _LASSO_STEPS):
-            before, codes = codes, ahead @ keep
+            before, codes = codes, matmul(ahead, keep)
             codes += drive
             np.maximum(codes, 0, out=codes)
             ahead = codes - before
@@ -227,7 +228,7 @@ def _logistic(values: np.ndarray) -> np.ndarray:
 
 
 def _row_sums(values: np.ndarray) -> np.ndarray:
-    return values @ np.ones((values.shape[1], 1), values.dtype)
+    return matmul(values, np.ones((values.shape[1], 1), values.dtype))
 
 
 def _batches(

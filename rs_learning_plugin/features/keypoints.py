@@ -9,6 +9,7 @@ from itertools import product
 
 import numpy as np
 
+from ..blas import matmul
 from .smoothing import crop, crop_to, window_sums
 
 HALO = 3
@@ -56,7 +57,7 @@ def interpolate(
             near = in_rows & in_cols
             if near.any():
                 by_row = values[near].T[:, None] * row_weights[near[in_rows]].T
-                sums = by_row.reshape(-1, by_row.shape[2]) @ col_weights[near[in_cols]]
+                sums = matmul(by_row.reshape(-1, by_row.shape[2]), col_weights[near[in_cols]])
                 sums = sums.reshape(*by_row.shape[:2], -1)
                 piece = out[:, row : row + _PIECE, col : col + _PIECE]
                 np.multiply(sums[1:], 1 / np.maximum(sums[0], 1e-9), out=piece)

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from ..blas import matmul
 from ..errors import UserError
 from ..limits import check_whole
 from ..progress import SILENT, Progress
@@ -140,14 +141,14 @@ def _fit_layer(
     patches = cut.normalised(patches)
     mean = patches.mean(axis=0)
     patches -= mean
-    variances, axes = np.linalg.eigh((patches.T @ patches).astype(float) / len(patches))
+    variances, axes = np.linalg.eigh(matmul(patches.T, patches).astype(float) / len(patches))
     # The floor keeps directions that hold only noise from being raised to the level of the rest.
     scales = (variances + _WHITENING_FLOOR * variances.mean() + 1e-9) ** -0.5
     whitening = (axes * scales).T[::-1][:_MAX_DIMENSIONS].astype(np.float32)
     if len(whitening) == len(axes):  # turned back, so that each dimension is still one pixel
-        whitening = axes[:, ::-1].astype(np.float32) @ whitening
+        whitening = matmul(axes[:, ::-1].astype(np.float32), whitening)
     kind = learner_named(method).load()
-    fitted = kind.fit(patches @ whitening.T, count, seed, progress)
+    fitted = kind.fit(matmul(patches, whitening.T), count, seed, progress)
     codebook = kind(*(np.array(each, np.float32, order="C") for each in vars(fitted).values()))
     return PatchLayer(cut, mean, np.ascontiguousarray(whitening), codebook)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..blas import matmul
 from .codebooks import Codebook
 
 POOL = 2  # codes along a cell's side
@@ -37,7 +38,7 @@ class Patches:
         return self.side**2 * len(self.projection)
 
     def components(self, planes: np.ndarray, valid: np.ndarray) -> np.ndarray:
-        projected = (planes - self.centre).reshape(valid.size, -1) @ self.projection.T
+        projected = matmul((planes - self.centre).reshape(valid.size, -1), self.projection.T)
         return projected.reshape(*valid.shape, -1) * valid[..., None]
 
     def windows(self, planes: np.ndarray) -> np.ndarray:
@@ -47,7 +48,7 @@ class Patches:
 
     def without_brightness(self, patches: np.ndarray) -> np.ndarray:
         grey = np.tile(self.grey, self.side**2) / np.float32(self.side)
-        return patches - np.outer(patches @ grey, grey)
+        return patches - np.outer(matmul(patches, grey), grey)
 
     def normalised(self, patches: np.ndarray) -> np.ndarray:
         patches = self.without_brightness(patches)
@@ -74,7 +75,7 @@ class PatchLayer:
     def whitened(self, patches: np.ndarray) -> np.ndarray:
         patches = self.patches.normalised(patches)
         patches -= self.mean
-        return patches @ self.whitening.T
+        return matmul(patches, self.whitening.T)
 
     def pooled(self, planes: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Mean codes (rows, cols, size) of planes with a halo, and the cells that hold data."""

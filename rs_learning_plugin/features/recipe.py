@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..blas import matmul
 from .logarithms import with_logarithms
 from .smoothing import Link, crop_to, edge_links, window_sums
 
@@ -150,7 +151,7 @@ def _project(
     for start in range(0, flat.shape[1], _PROJECTED_PIXELS):
         part = np.s_[:, start : start + _PROJECTED_PIXELS]
         centred = flat[part] if centre is None else flat[part] - centre[:, None]
-        np.matmul(matrix, centred, out=result[part])
+        matmul(matrix, centred, out=result[part])
     return result.reshape(-1, *planes.shape[1:])
 
 

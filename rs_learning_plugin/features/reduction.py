@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
+from ..blas import matmul
 from .logarithms import fit_knees, with_logarithms
 from .recipe import LINK_STEPS, MEAN_LEVELS, TEXTURE_LEVELS, TEXTURES, Recipe
 from .smoothing import contrast, crop, pixel_pairs
@@ -122,7 +123,7 @@ def _moments(parts: Iterable[np.ndarray]) -> np.ndarray:
     total, count = np.zeros(()), 0
     for part in parts:
         exact = part.astype(float)
-        total, count = total + exact @ exact.T, count + part.shape[1]
+        total, count = total + matmul(exact, exact.T), count + part.shape[1]
     return total / max(count, 1)
 
 

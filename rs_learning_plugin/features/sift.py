@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.cluster import KMeans
 
+from ..blas import matmul
 from ..errors import UserError
 from .dense import Stored
 from .hog import capped_unit, cell_histograms, strongest_gradients
@@ -67,7 +68,7 @@ class SiftWords:
         for top in range(0, len(valid) - 2 * _HALO, _ROWS_AT_ONCE):
             rows = slice(top, top + _ROWS_AT_ONCE + 2 * _HALO)
             found = descriptors(values[:, rows], valid[rows])
-            nearness = found.reshape(DESCRIPTOR_SIZE, -1).T @ self.words.T - offsets
+            nearness = matmul(found.reshape(DESCRIPTOR_SIZE, -1).T, self.words.T) - offsets
             words.append(nearness.argmax(axis=1).reshape(found.shape[1:]))
         on_data = valid[_HALO:-_HALO:_STEP, _HALO:-_HALO:_STEP]
         return cell_histograms(np.vstack(words), on_data, self.size, self.stride // _STEP)

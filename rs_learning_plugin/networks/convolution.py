@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..blas import matmul
 from .layers import Backward, Composite, Layer
 
 
@@ -32,19 +33,19 @@ class Convolution(Layer):
         windows = sliding_window_view(inputs, (side, side), (1, 2))
         windows = windows[:, :: self.stride, :: self.stride].transpose(0, 1, 2, 4, 5, 3)
         flat = windows.reshape(-1, side * side * channels)
-        outputs = flat @ self.weights.reshape(-1, units)
+        outputs = matmul(flat, self.weights.reshape(-1, units))
         outputs += self.biases
 
         def backward(slope: np.ndarray, to_inputs: bool) -> tuple[np.ndarray | None, list]:
             slope = slope.reshape(-1, units)
             ones = np.ones(len(slope), slope.dtype)
-            gradients = [(flat.T @ slope).reshape(self.weights.shape), ones @ slope]
+            gradients = [matmul(flat.T, slope).reshape(self.weights.shape), matmul(ones, slope)]
             if not to_inputs:
                 return None, gradients
             earlier = np.zeros(inputs.shape, slope.dtype)
             taps = _taps(earlier, side, self.stride)
             for tap, weights in zip(taps, self.weights.reshape(-1, channels, units)):
-                tap += (slope @ weights.T).reshape(tap.shape)
+                tap += matmul(slope, weights.T).reshape(tap.shape)
             return earlier, gradients
 
         return outputs.reshape(*windows.shape[:3], units), backward

@@ -7,6 +7,8 @@ from typing import Callable, Optional
 import numpy as np
 from scipy.special import expit
 
+from ..blas import matmul
+
 # From the loss's slope at the outputs, and whether its slope at the inputs is wanted: that slope,
 # and the gradient of each parameter.
 Backward = Callable[[np.ndarray, bool], tuple[Optional[np.ndarray], list[np.ndarray]]]
@@ -45,12 +47,12 @@ class Dense(Layer):
 
     def forward(self, inputs: np.ndarray) -> tuple[np.ndarray, Backward]:
         def backward(slope: np.ndarray, to_inputs: bool) -> tuple[np.ndarray | None, list]:
-            gradients = [inputs.T @ slope]
+            gradients = [matmul(inputs.T, slope)]
             if self.biases is not None:
                 gradients.append(slope.sum(axis=0))
-            return slope @ self.weights.T if to_inputs else None, gradients
+            return matmul(slope, self.weights.T) if to_inputs else None, gradients
 
-        outputs = inputs @ self.weights
+        outputs = matmul(inputs, self.weights)
         if self.biases is not None:
             outputs += self.biases
         return outputs, backward

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..blas import matmul
 from .layers import Backward, Layer
 
 HEADINGS = 16
@@ -44,11 +45,11 @@ class Steered(Layer):
         both = np.vstack([inputs, _quarter_turned(inputs)])
         sums = np.empty((len(self._parts), 2 * rows, units), both.dtype)
         for part, own in zip(self._parts, sums):
-            np.matmul(both[:, part], self.weights[part], out=own)
+            matmul(both[:, part], self.weights[part], out=own)
         sums[0, :rows] += self.biases
-        hidden = (self._mix @ sums.reshape(-1, rows * units)).reshape(-1, units)
+        hidden = matmul(self._mix, sums.reshape(-1, rows * units)).reshape(-1, units)
         np.maximum(hidden, 0, out=hidden)
-        scores = (hidden @ outputs).reshape(HEADINGS, rows)
+        scores = matmul(hidden, outputs).reshape(HEADINGS, rows)
         best = scores.max(axis=0)
         shares = np.exp(np.maximum(scores - best, -30))  # denormal numbers are slow
         totals = shares.sum(axis=0)
@@ -57,16 +58,18 @@ class Steered(Layer):
             at_scores = (shares * (slope / totals)).ravel()
             at_hidden = (hidden > 0).astype(hidden.dtype)
             at_hidden *= at_scores[:, None]
-            at_sums = (self._mix.T @ at_hidden.reshape(HEADINGS, -1)).reshape(sums.shape)
+            at_sums = matmul(self._mix.T, at_hidden.reshape(HEADINGS, -1)).reshape(sums.shape)
             pairs = list(zip(self._parts, at_sums))
             gradients = [
-                np.vstack([both[:, part].T @ each for part, each in pairs]) * outputs,
+                np.vstack([matmul(both[:, part].T, each) for part, each in pairs]) * outputs,
                 at_sums[0, :rows].sum(axis=0) * outputs,
-                np.append(at_scores @ hidden, slope.sum()),
+                np.append(matmul(at_scores, hidden), slope.sum()),
             ]
             if not to_inputs:
                 return None, gradients
-            earlier = np.hstack([(each * outputs) @ self.weights[part].T for part, each in pairs])
+            earlier = np.hstack(
+                [matmul(each * outputs, self.weights[part].T) for part, each in pairs]
+            )
             return earlier[:rows] - _quarter_turned(earlier[rows:]), gradients
 
         return best + np.log(totals / HEADINGS) + self.outputs[-1], backward

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import eigh
 
+from ..blas import matmul
+
 DIMENSIONS = 64
 _WHITENING = 0.35  # 0 keeps the variances of the principal components, and 1 levels them
 
@@ -47,8 +49,9 @@ def unit(points: np.ndarray) -> np.ndarray:
 def _principal(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The largest variances and their axes as rows, from the smaller of the two Gram matrices."""
     wide = centred.shape[1] > len(centred)
-    gram = centred @ centred.T if wide else centred.T @ centred
+    gram = matmul(centred, centred.T) if wide else matmul(centred.T, centred)
     values, vectors = eigh(gram, subset_by_index=(max(len(gram) - DIMENSIONS, 0), len(gram) - 1))
     kept = values >= 1e-6 * values[-1]
     axes = vectors.T[kept]
-    return np.maximum(values[kept] / len(centred), 1e-12), unit(axes @ centred) if wide else axes
+    variances = np.maximum(values[kept] / len(centred), 1e-12)
+    return variances, unit(matmul(axes, centred)) if wide else axes

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...blas import matmul
 from ...features.dense import Stored, prefixed, under
 from ...geodata.grid import Window
 from ...geodata.raster import Block, Raster
@@ -34,7 +35,7 @@ class Enrichment:
 
     def reduce(self, features: np.ndarray) -> np.ndarray:
         """(samples, features) to (samples, components)."""
-        return (features - self.centre) @ self.projection.T
+        return matmul(features - self.centre, self.projection.T)
 
     def stored(self) -> Stored:
         settings, arrays = self.extractor.stored()
@@ -86,7 +87,7 @@ class EnrichedRaster:
         centre = sample.sum(axis=0) / np.float32(max(len(sample), 1))
         sample -= centre
         with single_threaded_blas():
-            variances, axes = np.linalg.eigh(sample.T @ sample / max(len(sample), 1))
+            variances, axes = np.linalg.eigh(matmul(sample.T, sample) / max(len(sample), 1))
             scales = (np.maximum(variances, 0) + 1e-4 * variances[-1] + 1e-12) ** -_WHITENING
             projection = np.array((axes * scales).T[::-1][:COMPONENTS], np.float32, order="C")
             enriched = cls(raster, Enrichment(extractor, centre, projection))
