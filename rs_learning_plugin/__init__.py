@@ -1,3 +1,3 @@
 """Land-cover maps and object detection from very few labels."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
