@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from ..blas import matmul
 from .scene import TILE, apart
 
 _IN_TILE = np.column_stack([np.zeros(TILE * TILE), *(np.mgrid[:TILE, :TILE].reshape(2, -1) + 0.5)])
@@ -57,7 +58,7 @@ class Cells:
         kernel = (np.exp(-0.5 * (steps / sigma) ** 2) * (abs(steps) <= halo)).astype(np.float32)
         weighted = np.vstack([values.T * self.valid, self.valid]).astype(np.float32)
         sums = np.stack(
-            [(kernel @ self.padded(each, halo) @ kernel.T).ravel() for each in weighted]
+            [matmul(kernel, self.padded(each, halo), kernel.T).ravel() for each in weighted]
         )
         return (sums[:-1] / np.maximum(sums[-1], 1e-6)).T
 

@@ -12,6 +12,8 @@ from functools import cache
 import numpy as np
 from scipy import sparse
 
+from ..blas import matmul
+
 CROP = 160  # pixels a side of the crop around an object
 CROP_LENGTH = 45  # pixels that an object of typical length spans in it
 CELLS = 32  # a side of an edge map
@@ -31,14 +33,14 @@ def edge_maps(crop: np.ndarray) -> np.ndarray:
     zooms, surround, pool = _filters()
     # The square root opens up the shadows, where dark cars stand.
     opened = np.sqrt(crop + np.float32(0.02))
-    pixels = np.stack([matrix @ opened[:, part, part] @ matrix.T for matrix, part in zooms])
+    pixels = np.stack([matmul(matrix, opened[:, part, part], matrix.T) for matrix, part in zooms])
     falling = pixels[..., 1:, 1:] - pixels[..., :-1, :-1]
     rising = pixels[..., :-1, 1:] - pixels[..., 1:, :-1]
     gx, gy = falling + rising, falling - rising
     xx, yy, xy = (np.einsum("scij,scij->sij", a, b) for a, b in ((gx, gx), (gy, gy), (gx, gy)))
     energy = xx + yy + np.float32(1e-10)
     magnitude = np.sqrt(energy)
-    contrast = np.sqrt(surround @ energy @ surround.T)
+    contrast = np.sqrt(matmul(surround, energy, surround.T))
     contrast += 0.15 * magnitude.mean(axis=(1, 2), keepdims=True) + 0.007
     strength = np.sqrt(magnitude / contrast)
     cos2, sin2 = (xx - yy) / energy, 2 * xy / energy
@@ -52,7 +54,7 @@ def edge_maps(crop: np.ndarray) -> np.ndarray:
         (cos2 * cos2 - sin2 * sin2) * strength,
         2 * cos2 * sin2 * strength,
     ]
-    return pool @ np.stack(channels, axis=1) @ pool.T
+    return matmul(pool, np.stack(channels, axis=1), pool.T)
 
 
 def turned(maps: np.ndarray, angles: np.ndarray, origins: np.ndarray | None = None) -> np.ndarray:
@@ -95,7 +97,7 @@ def sample(images: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray
         (np.stack(weights, axis=-1).ravel(), taps.ravel(), np.arange(0, taps.size + 1, 4)),
         shape=(first.size, count * side * side),
     )
-    values = matrix @ images.transpose(0, 2, 3, 1).reshape(-1, channels)
+    values = matmul(matrix, images.transpose(0, 2, 3, 1).reshape(-1, channels))
     return values.reshape(*first.shape, channels).transpose(0, 3, 1, 2)
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
+from ..blas import matmul
 from ..errors import UserError
 from ..progress import Progress
 from ..threads import map_in_order
@@ -45,7 +46,9 @@ class Ground:
         self.features = np.empty((len(self.raw), self.projection.shape[1]), np.float32)
 
         def project(part: slice) -> None:
-            self.features[part] = self.raw[part].astype(np.float32) @ self.projection - offset
+            self.features[part] = (
+                matmul(self.raw[part].astype(np.float32), self.projection) - offset
+            )
 
         list(map_in_order(project, self.chunks, progress))
 
@@ -54,7 +57,7 @@ class Ground:
         return [slice(start, start + _CHUNK) for start in range(0, len(self.raw), _CHUNK)]
 
     def project(self, raw: np.ndarray) -> np.ndarray:
-        return (raw - self.mean) @ self.projection
+        return matmul(raw - self.mean, self.projection)
 
     def cells_of(self, bag: Bag) -> np.ndarray:
         """The valid cells in a bag; for one smaller than a cell, the cell it is in."""
@@ -110,7 +113,7 @@ class Ground:
         sample = self._sample()
         mean = sample.mean(axis=0)
         sample -= mean
-        variances, axes = linalg.eigh(sample.T @ sample / len(sample), driver="evd")
+        variances, axes = linalg.eigh(matmul(sample.T, sample) / len(sample), driver="evd")
         variances = np.maximum(variances[-_COMPONENTS:], 1e-6 * variances[-1] + 1e-12)
         projection = axes[:, -_COMPONENTS:] / (variances**0.25 * np.mean(variances**0.5) ** 0.5)
         return mean, projection.astype(np.float32)

@@ -9,6 +9,8 @@ from functools import cache
 
 import numpy as np
 
+from ..blas import matmul
+
 REACH = 2  # cells
 _MOST_FEATURES = 96
 # Each row weighs five cells: those before the middle, at it, and after it.
@@ -23,10 +25,11 @@ def described(features: np.ndarray) -> np.ndarray:
     """(cells, width) from a square (size, side, side) map that runs `REACH` past the cells."""
     size, side = len(features), features.shape[1] - 2 * REACH
     if size > _MOST_FEATURES:
-        features = np.tensordot(_sketch(size), features, 1)
+        sketched = matmul(_sketch(size), features.reshape(size, -1))
+        features = sketched.reshape(-1, *features.shape[1:])
     spans = np.stack([np.pad(_SPANS, ((0, 0), (n, side - 1 - n))) for n in range(side)])
     spans = spans.reshape(side * len(_SPANS), -1)
-    pooled = (spans @ features @ spans.T).reshape(-1, side, len(_SPANS), side, len(_SPANS))
+    pooled = matmul(spans, features, spans.T).reshape(-1, side, len(_SPANS), side, len(_SPANS))
     return pooled.transpose(1, 3, 2, 4, 0).reshape(side * side, -1)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from ..blas import matmul
 from ..progress import Progress
 from .boxes import without_duplicates
 from .cells import Cells, spaced
@@ -47,7 +48,7 @@ def doubtful_places(
 def salient_places(raw: np.ndarray, cells: Cells, length: float) -> Candidates:
     """Places that stand out from their surroundings at the objects' size."""
     sketch = np.random.default_rng(0).standard_normal((raw.shape[1], 32), np.float32)
-    values = np.vstack([part @ sketch for part in np.array_split(raw, len(raw) // 4096 + 1)])
+    values = np.vstack([matmul(part, sketch) for part in np.array_split(raw, len(raw) // 4096 + 1)])
     contrast = cells.contrast(values, length)
     found, places = cells.peaks(contrast, 0)
     found = found[spaced(places, length)][: 4 * len(cells.tiles)]

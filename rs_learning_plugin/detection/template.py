@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
+from ..blas import matmul
 from ..progress import SILENT, Progress
 from ..threads import map_in_order
 from .edges import CELL_LENGTH, CELLS, CHANNELS, RADIUS, SCALE_STEP, SCALES, symmetric, turned
@@ -46,8 +47,8 @@ class Template:
     def match(self, spectra: np.ndarray) -> Poses:
         """The most probable pose in each of the `spectra_of` some edge maps."""
         flat = spectra.reshape(-1, CHANNELS, len(self._bank)).transpose(2, 0, 1)
-        products = (np.ascontiguousarray(flat) @ self._bank).reshape(len(self._bank), -1)
-        scores = np.ascontiguousarray(products.T).view(np.float32) @ _inverse_transform()
+        products = matmul(np.ascontiguousarray(flat), self._bank).reshape(len(self._bank), -1)
+        scores = matmul(np.ascontiguousarray(products.T).view(np.float32), _inverse_transform())
         scores = scores.reshape(len(spectra), len(SCALES), len(_ANGLES), len(_SHIFTS), -1)
         scores -= self._penalty
         best = np.unravel_index(scores.reshape(len(scores), -1).argmax(axis=1), scores.shape[1:])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from ...blas import matmul
 from ...features.dense import Stored
 from ...networks.layers import Layer
 from ...progress import Progress
@@ -114,7 +115,7 @@ class BagLocator:
         features = scene.features(row, col)
         if features is None:
             return None
-        values = features.values.astype(np.float32) @ self.projection - self.offset
+        values = matmul(features.values.astype(np.float32), self.projection) - self.offset
         return values.clip(-1e4, 1e4).astype(np.float16), features.valid
 
     def peaks(

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.svm import LinearSVC
 
+from ...blas import matmul
 from ...k_means import first_of_each, kmeans
 from ...networks.layers import Dense
 from ...progress import Progress
@@ -148,4 +149,4 @@ def separate(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
 
 
 def side_of(plane: np.ndarray, features: np.ndarray) -> np.ndarray:
-    return features @ plane[:-1] + plane[-1]
+    return matmul(features, plane[:-1]) + plane[-1]

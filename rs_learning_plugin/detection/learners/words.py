@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...blas import matmul
 from ...k_means import kmeans
 from ...networks.layers import Layer
 from ...progress import Progress
@@ -32,7 +33,9 @@ class Words(Layer):
         return [self.centres, self.gains]
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return np.maximum(_unit(inputs) @ self.centres - np.float32(_LIKENESS), 0) * self.gains
+        return (
+            np.maximum(matmul(_unit(inputs), self.centres) - np.float32(_LIKENESS), 0) * self.gains
+        )
 
     def fit(self, bags: Bags, rng: np.random.Generator, progress: Progress) -> np.ndarray:
         """Learn words from the positive bags. Returns each bag's mean, the positive ones first."""

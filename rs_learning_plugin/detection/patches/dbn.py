@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 from sklearn.neural_network import BernoulliRBM
 
+from ...blas import matmul
 from ...networks.convolution import Convolution
 from ...networks.layers import Sequential, Sigmoid
 from ...progress import Progress
@@ -94,7 +95,7 @@ def _busy_patches(pixels: GroundPixels, rng: np.random.Generator) -> np.ndarray:
 
 def _visible_units(pixels: np.ndarray) -> np.ndarray:
     """From 0 to 1 at half the resolution: is there an edge, and is it lighter than around it?"""
-    grey = pixels @ np.full(3, 1 / 3, np.float32)
+    grey = matmul(pixels, np.full(3, 1 / 3, np.float32))
     a, b, c, d = (grey[:, top::2, left::2] for top, left in np.ndindex(2, 2))
     level, edges = (a + b + c + d) / 4, np.sqrt((a - d) ** 2 + (b - c) ** 2)
     lighter = level - ndimage.uniform_filter(level, (1, 2 * _AROUND + 1, 2 * _AROUND + 1))

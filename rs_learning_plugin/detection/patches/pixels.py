@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...blas import matmul
 from ...progress import Progress
 from ...threads import map_in_order
 from ..clutter import clutter_image
@@ -61,7 +62,7 @@ class GroundPixels:
         result = np.empty((len(cells), side * side), np.uint32)
         for start in range(0, len(cells), _PATCHES_AT_ONCE):
             part = slice(start, start + _PATCHES_AT_ONCE)
-            result[part] = self._sampled(cells[part] // TILE**2, maps[part] @ lattice)
+            result[part] = self._sampled(cells[part] // TILE**2, matmul(maps[part], lattice))
         return result.view(np.uint8).reshape(-1, side, side, 4)[..., :3], places
 
     def _sampled(self, tiles: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -94,7 +95,7 @@ def varied(patches: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     orders = np.where(rng.random((count, 1)) < 0.3, rng.permuted(orders, axis=1), orders)
     grey, gain = rng.random((count, 1, 1)) ** 2, 2 ** rng.uniform(-0.6, 0.5, (count, 1, 1))
     colours = ((1 - grey) * np.eye(3)[orders] + grey / 3) * gain / 255
-    values = patches.astype(np.float32).reshape(count, -1, 3) @ colours.astype(np.float32)
+    values = matmul(patches.astype(np.float32).reshape(count, -1, 3), colours.astype(np.float32))
     values += (0.4 * (1 - gain) + rng.normal(0, 0.06, gain.shape)).astype(np.float32)
     return values.reshape(patches.shape)
 

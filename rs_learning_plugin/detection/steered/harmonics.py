@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ...blas import matmul
+
 CELL_PIXELS = 6
 HIGHEST_ORDER = 8
 LONGEST = 6  # cells that an object may span
@@ -76,7 +78,7 @@ class Harmonics:
 def _coefficients(windows: Iterator[np.ndarray], basis: np.ndarray) -> np.ndarray:
     def on_rings(waves: int) -> np.ndarray:
         columns = basis[:, : 2 * np.count_nonzero(waves >= _WAVE_OF)]
-        return (next(windows).reshape(-1, len(basis)) @ columns).view(np.complex64)
+        return matmul(next(windows).reshape(-1, len(basis)), columns).view(np.complex64)
 
     parts = []
     for spin, waves in _PLANES:
@@ -105,7 +107,7 @@ def _planes(pixels: np.ndarray) -> np.ndarray:
     xx, yy, xy = (np.einsum("cij,cij->ij", a, b) for a, b in ((gx, gx), (gy, gy), (gx, gy)))
     energy = xx + yy + np.float32(1e-10)
     magnitude = np.sqrt(energy)
-    strength = np.sqrt(magnitude / (np.sqrt(nearby @ energy @ nearby.T) + np.float32(0.04)))
+    strength = np.sqrt(magnitude / (np.sqrt(matmul(nearby, energy, nearby.T)) + np.float32(0.04)))
     cos2, sin2, signed = (xx - yy) / energy, 2 * xy / energy, strength / (magnitude * 3**0.5)
     red, green, blue = opened
     planes = [
@@ -121,7 +123,7 @@ def _planes(pixels: np.ndarray) -> np.ndarray:
         (cos2 * cos2 - sin2 * sin2) * strength,
         2 * cos2 * sin2 * strength,
     ]
-    return pool @ np.stack(planes) @ pool.T
+    return matmul(pool, np.stack(planes), pool.T)
 
 
 @cache
