@@ -12,6 +12,14 @@ _PLACEHOLDER = re.compile(r"(band|layer)[ _.-]?\d+|gray|undefined")  # as progra
 _NUMBERED = re.compile(r"b(?:and)?0*(\d{1,3}a?)")
 _POLARISATIONS = {"vv", "vh", "hh", "hv"}
 _WORDS = {"blue", "green", "red", "rededge", "nir", "swir", "ndvi", "ndwi", "dem", "slope"}
+_SYNONYMS = {
+    re.compile(r"near[ _-]?infra[ _-]?red"): "nir",
+    re.compile(r"infra[ _-]red"): "infrared",
+    re.compile(r"elevation|srtm|dtm"): "dem",
+}
+_SPLIT_WORD = re.compile(r"(band|red|swir)[ _-](?=\d|edge)")
+_LANDSAT = re.compile(r"(l[teco]0\d_.*_b)(\d+)")
+_TM_TO_OLI = {"1": "2", "2": "3", "3": "4", "4": "5", "5": "6", "6": "10"}
 _DATE = re.compile(r"(?:19|20)\d\d(?:[-_]?\d\d){2}(?:t\d{6})?")
 
 
@@ -27,7 +35,7 @@ class BandName(NamedTuple):
 
 def band_order(wanted: Sequence[BandName], given: Sequence[BandName]) -> list[int] | None:
     """For each wanted band its place among those given; None if the names do not tell."""
-    for ours, theirs in zip(_keys(wanted), _keys(given)):
+    for ours, theirs in zip(*map(_keys, _numbered_alike(wanted, given))):
         if len(set(ours)) < min(len(ours), 2) or Counter(ours) - Counter(theirs):
             continue
         if len(theirs) > len(ours) and (not all(ours) or _only_counts(ours)):
@@ -41,10 +49,26 @@ def band_order(wanted: Sequence[BandName], given: Sequence[BandName]) -> list[in
 
 def name_other_bands(wanted: Sequence[BandName], given: Sequence[BandName]) -> bool:
     """Whether, at some place, both name a band in the same manner and it is another band."""
-    ours, theirs = _codes(wanted), _codes(given)
+    ours, theirs = map(_codes, _numbered_alike(wanted, given))
     if _only_counts(ours) or _only_counts(theirs):
         return False
     return any(a and b and a != b and _manner(a) == _manner(b) for a, b in zip(ours, theirs))
+
+
+def _numbered_alike(*images: Sequence[BandName]) -> Sequence[Sequence[BandName]]:
+    """Landsat 4 to 7 number their bands otherwise than 8 and 9: red is B3 there, and B4 here."""
+    found = [[_LANDSAT.fullmatch(_stem(band)) for band in bands] for bands in images]
+    is_tm = [{each[0][1] in "te" for each in some if each} for some in found]
+    if is_tm not in ([{True}, {False}], [{False}, {True}]):
+        return images
+
+    def as_oli(band: BandName, file: re.Match[str] | None) -> BandName:
+        if file is None:
+            return band
+        number = _TM_TO_OLI.get(file[2], file[2]) if file[0][1] in "te" else file[2]
+        return BandName("", f"b{number}")
+
+    return [list(map(as_oli, bands, files)) for bands, files in zip(images, found)]
 
 
 def _keys(bands: Sequence[BandName]) -> Iterator[list[str]]:
@@ -68,7 +92,9 @@ def _stem(band: BandName) -> str:
 
 def _own_words(texts: list[str]) -> list[list[str]]:
     """Without dates, and without what all share, such as the sensor and the tile."""
-    joined = (re.sub(r"(band|red)[ _-](?=\d|edge)", r"\1", _DATE.sub(" ", each)) for each in texts)
+    for pattern, word in _SYNONYMS.items():
+        texts = [pattern.sub(word, each) for each in texts]
+    joined = (_SPLIT_WORD.sub(r"\1", _DATE.sub(" ", each)) for each in texts)
     words = [re.findall(r"[^\W_]+", each) for each in joined]
     shared = set.intersection(*map(set, words)) if len(words) > 1 else set()
     return [[word for word in each if word not in shared] for each in words]
