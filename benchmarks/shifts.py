@@ -50,7 +50,7 @@ _FILES = {
 }
 
 
-def load(name: str) -> Image:
+def load(name: str, longest_side: int = _LONGEST_SIDE) -> Image:
     path = FOLDER / _FILES[name]
     raster = Raster(path)
     values, valid = raster.read(raster.grid.window)
@@ -61,7 +61,7 @@ def load(name: str) -> Image:
     else:
         reference = read_all(path.with_name("labels.tif"))[0]
     values = np.where(valid, values, np.nan)[: 7 if "chiapas" in name else None]  # not its mask
-    step = -(-max(valid.shape) // _LONGEST_SIDE)
+    step = -(-max(valid.shape) // longest_side)
     every = slice(None, None, step)
     return Image(values.astype(np.float32), (reference * valid).astype(int)).part(every, every)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -90,9 +90,11 @@ def hits(model: ClassifierModel, raster: Raster, reference: np.ndarray) -> np.nd
     return np.where(reference > 0, 100.0 * (found == reference), np.nan)
 
 
-def _accuracies(right: np.ndarray, reference: np.ndarray) -> np.ndarray:
+def accuracies(right: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Overall, and the mean over the classes."""
-    by_class = [right[reference == each].mean() for each in np.unique(reference[reference > 0])]
+    by_class = [
+        np.nanmean(right[reference == each]) for each in np.unique(reference[reference > 0])
+    ]
     return np.array([np.nanmean(right), np.mean(by_class)])
 
 
@@ -121,21 +123,21 @@ def _runs(
     """A crop or a simulated shift loses against the same pixels untouched; else the baseline is
     the training image."""
     at_home = hits(model, as_raster(source.values, "run"), source.reference)
-    baseline = _accuracies(at_home, source.reference)
+    baseline = accuracies(at_home, source.reference)
 
     def run(kind: str, image: Image, before: np.ndarray = baseline) -> Iterator[Run]:
         if np.count_nonzero(image.reference) >= _FEWEST_TESTED:
             raster = as_raster(image.values, "run")
             after = hits(model, raster, image.reference)
-            yield Run(kind, raster, *(before - _accuracies(after, image.reference)))
+            yield Run(kind, raster, *(before - accuracies(after, image.reference)))
 
     yield from run("training image" if target is source else "neighbour", target)
     for kind, window in shifts.crops(source, random):
         part = source.part(*window)
-        yield from run(kind, part, _accuracies(at_home[window], part.reference))
+        yield from run(kind, part, accuracies(at_home[window], part.reference))
     for other in shifts.same_sensor(name):
         yield from run("other date or place", shifts.load(other))
-    unshifted = _accuracies(
+    unshifted = accuracies(
         hits(model, as_raster(target.values, "run"), target.reference), target.reference
     )
     # A neighbour that is mapped badly as it is has been counted, and would be again and again.
@@ -186,9 +188,9 @@ def _refused(found: list[Outcome], check: int) -> list[str]:
     return [f"{part} of {whole} ({part / max(whole, 1):.1%})" for part, whole in counts]
 
 
-def report(title: str, found: list[Outcome]) -> None:
+def report(title: str, found: list[Outcome], checks: Sequence[str] = CHECKS) -> None:
     header = ["Lose over 20", "Lose under 5", "Under 5 in the class mean too"]
-    rows = ([check, *_refused(found, number)] for number, check in enumerate(CHECKS))
+    rows = ([check, *_refused(found, number)] for number, check in enumerate(checks))
     print_table(f"{title}: runs refused", ["Check", *header], rows)
     kinds = dict.fromkeys(each.kind for each in found)
     rows = ([kind, *_refused([each for each in found if each.kind == kind], 0)] for kind in kinds)

@@ -1,7 +1,7 @@
 """Estimating, without labels, whether a shift between two images spoils a model's predictions.
 
 The thresholds trade missed losses against refused good images. They were chosen on the
-development scenes of benchmarks/suitability.py.
+development scenes of benchmarks/suitability.py and suitability_backbone.py.
 """
 
 from __future__ import annotations
@@ -13,7 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..classification.scorers import GaussianScorer, KernelScorer, Scorer, squared_distances
+from ..classification.scorers import (
+    GaussianScorer,
+    KernelScorer,
+    Scorer,
+    softmax,
+    squared_distances,
+)
 from .prototypes import Prototypes
 from .spectra import MOST_POINTS, Spectra, kept_bands
 
@@ -22,16 +28,16 @@ FEWEST_TO_REGISTER = 30
 # Novelties are logs of distance ratios.
 _FAR = 1.8  # the model has seen nothing like such a point
 _FAR_SHARE = 0.2
-_NOVEL_BANDS, _FOREIGN_BANDS = 0.25, 0.45
-_NARROW = 0.67  # of the training image's variance
+_NOVEL_BANDS, _FOREIGN_BANDS = 0.2, 0.45
+_NARROW, _VERY_NARROW = 0.67, 0.35  # of the training image's variance
 _EXPLAINED = 0.3  # the novelty that registration must remove to count as evidence
 _CHANGED_SHARE = 0.25
 _FEWEST_PAIRS = 50
 _SAME_GROUND = 0.4
 _STANDARD_ERRORS = 5  # so that no pair of bands correlates by chance
-_NET_SHARE = 0.18
+_PAIRED_AREAS = 0.18
 _NOVEL_PAIRS = 0.3
-_PAIRED_CHANGED_SHARE = 0.23
+_EXPECTED_LOSS = 0.2
 _REAL_CHANGE = 2.5  # times the median displacement
 _FAMILIAR = 0.7
 _BEYOND_SUPPORT = 0.9  # in kernel widths, and in the support vectors' own spread
@@ -67,45 +73,50 @@ class ShiftTest:
             raise ValueError("its sample of the training image does not fit its features")
         return cls(spectra, points, drawn)
 
-    def spoiled_share(
+    def is_spoiled(
         self, points: np.ndarray, spectra: np.ndarray, scorer: Scorer, is_vouched: bool = False
-    ) -> float:
-        """The share of a sample whose class is in doubt; 0 if that is too small to matter.
+    ) -> bool:
+        """Whether the classes of a sample are in doubt.
 
-        Class shares alone prove nothing, since a crop may hold one class. The sample must be
-        novel, and moving it back onto the training image must change its classes. Where other
-        evidence vouches for the image, only ground that is far from all that was seen counts.
+        Class shares alone prove nothing, since a crop may hold one class. Moving the sample back
+        onto the training image must change its classes. Where other evidence vouches for the
+        image, only ground that is far from all that was seen counts.
         """
         novelty, band_novelty = self._prototypes.novelty(points), self.spectra.novelty(spectra)
-        is_narrow = points.var(axis=0).sum() < _NARROW * self.points[: self.drawn].var(axis=0).sum()
+        variance, usual = (each.var(axis=0).sum() for each in (points, self.points[: self.drawn]))
+        is_narrow, is_novel = variance < _NARROW * usual, band_novelty >= _NOVEL_BANDS
         # A small crop of familiar pixels is far from the rest only for want of surroundings.
-        far = 0.0 if is_narrow and band_novelty < _NOVEL_BANDS else float(np.mean(novelty > _FAR))
-        if far > _FAR_SHARE:
-            return far
+        if np.mean(novelty > _FAR) > _FAR_SHARE and (is_novel or not is_narrow):
+            return True
         if is_vouched or len(points) < FEWEST_TO_REGISTER:
-            return 0
-        matched = self._prototypes.matched(points)
+            return False
+        classes, matched = classes_of(scorer, points), self._prototypes.matched(points)
+        moved = [
+            classes_of(scorer, each) for each in (self._prototypes.translated(points), matched)
+        ]
+        # With backbone features all other ground is about equally novel, and only this tells.
+        changed = min(np.mean(each != classes) for each in moved)
+        if changed > _CHANGED_SHARE and variance > _VERY_NARROW * usual:
+            return True
         explained = novelty.mean() - max(self._prototypes.novelty(matched).mean(), 0)
-        if explained < _EXPLAINED and band_novelty < _NOVEL_BANDS:
-            return 0
-        classes, moved = classes_of(scorer, points), (self._prototypes.translated(points), matched)
-        changed = [float(np.mean(classes_of(scorer, each) != classes)) for each in moved]
+        if explained < _EXPLAINED and not is_novel:
+            return False
         # Matching spreads a sample of one class over them all, so there it proves nothing.
-        share = changed[0] if is_narrow and band_novelty < _FOREIGN_BANDS else max(changed)
-        return share if share > _CHANGED_SHARE else 0
+        trusted = moved[:1] if is_narrow and band_novelty < _FOREIGN_BANDS else moved
+        return max(_area_change(classes, each) for each in trusted) > _CHANGED_SHARE
 
     def is_same_image(self, pairs: Pairs) -> bool:
         then = self.spectra.values[pairs.which]
         return len(then) > 1 and np.array_equal(then, kept_bands(pairs.spectra))
 
-    def paired_share(self, pairs: Pairs, scorer: Scorer) -> float | None:
-        """As `spoiled_share`, from the same places in both images; None if they are other ground.
+    def is_spoiled_at(self, pairs: Pairs, scorer: Scorer, sharpness: float) -> bool | None:
+        """As `is_spoiled`, from the same places in both images; None if they are other ground.
 
         A point that moved far more than the rest, and onto familiar ground, is real change and
         does not count. Nor do classes that trade equal areas, as speckle makes them.
         """
         if self.is_same_image(pairs):
-            return 0
+            return False
         then, now = self.spectra.values[pairs.which], kept_bands(pairs.spectra)
         if len(then) < _FEWEST_PAIRS:
             return None
@@ -115,12 +126,13 @@ class ShiftTest:
         old, novelty = self.points[pairs.which], self._prototypes.novelty(pairs.points)
         moved = np.linalg.norm(pairs.points - old, axis=1)
         counted = ~((moved > _REAL_CHANGE * np.median(moved)) & (novelty < _FAMILIAR))
-        before, after = (classes_of(scorer, each[counted]) for each in (old, pairs.points))
-        changed = float(np.mean(before != after))
-        areas = [np.bincount(each, minlength=len(scorer.offsets)) for each in (before, after)]
-        net = np.abs(areas[0] - areas[1]).sum() / (2 * len(before))
-        is_systematic = net > _NET_SHARE or novelty.mean() > _NOVEL_PAIRS
-        return changed if changed > _PAIRED_CHANGED_SHARE and is_systematic else 0
+        before = softmax(sharpness * scorer.scores(old[counted].T))
+        after = classes_of(scorer, pairs.points[counted])
+        # A point that changes between two classes that were equally probable costs nothing.
+        loss = np.mean(before.max(axis=0) - before[after, np.arange(len(after))])
+        areas = _area_change(before.argmax(axis=0), after)
+        is_systematic = areas > _PAIRED_AREAS or novelty.mean() > _NOVEL_PAIRS
+        return bool(loss > _EXPECTED_LOSS and is_systematic)
 
     @cached_property
     def _prototypes(self) -> Prototypes:
@@ -129,6 +141,13 @@ class ShiftTest:
 
 def classes_of(scorer: Scorer, points: np.ndarray) -> np.ndarray:
     return scorer.scores(points.T).argmax(axis=0)
+
+
+def _area_change(before: np.ndarray, after: np.ndarray) -> float:
+    """The total variation distance between the class shares of two maps of the same points."""
+    count = max(before.max(), after.max()) + 1
+    change = np.bincount(before, minlength=count) - np.bincount(after, minlength=count)
+    return float(np.abs(change).sum() / (2 * len(before)))
 
 
 def _detail_correlation(first: np.ndarray, second: np.ndarray, places: np.ndarray) -> float:

@@ -26,16 +26,18 @@ _GROSS_SHIFT = 2.0  # standard deviations
 _GROSS_NOVELTY = 1.0
 _SENTINEL_OFFSETS = (1000, 0.1)  # in whole numbers, and as reflectance
 _SENTINEL_BANDS = 4
+_ODD_SHIFT, _ODD_LEAD = 1.0, 3  # in standard deviations, and times any other band's
+_UNSEEN = 1.2  # a novelty
+_UNSEEN_SHARES = (0.05, 0.95)
+_FAMILIAR_REST = 0.6
 
 
 class Cause(NamedTuple):
-    kind: str  # offset, gain, decibels or order
     text: str  # a sentence for the user, with the remedy
 
     @classmethod
     def of_sentinel_offset(cls, step: float) -> Cause:
         return cls(
-            "offset",
             f"{_moved(step)}, which is the offset of Sentinel-2 products from 2022 on. "
             f"{_undo(step)}, or open the product itself, which states its offset.",
         )
@@ -48,7 +50,6 @@ class Cause(NamedTuple):
     @classmethod
     def of_gain(cls, factor: float) -> Cause:
         return cls(
-            "gain",
             f"Its values are about {_number(factor)} times those of the training image: a gain, or "
             "other units. Rescale it to the same units.",
         )
@@ -136,6 +137,34 @@ class Spectra:
         enough = min(max(best, 0) + _AS_GOOD, max(_NOVEL, _UNEXPLAINED * before), before / 2)
         return next((cause for left, cause in tried if left <= enough), units)
 
+    def odd_band(self, spectra: np.ndarray, names: Mapping[int, str]) -> Cause | None:
+        """If one of the named bands has moved far more than any other band."""
+        if not 1 < spectra.shape[1] <= _MOST_BANDS:
+            return None
+        levels = np.median(self.values[: self.drawn], axis=0), np.median(spectra, axis=0)
+        moved = np.ptp(self._standardised(np.array(levels)), axis=0)
+        second, band = np.argsort(moved)[-2:]
+        if band not in names or moved[band] < max(_ODD_SHIFT, _ODD_LEAD * moved[second]):
+            return None
+        then, now = (each[band] for each in levels)
+        return Cause(
+            f"Band {names[band]} differs most: it is about {now:.4g} here, and was {then:.4g} in "
+            "training. Check that it is the same layer in the same units. If it is a terrain "
+            "model, train without it, since heights do not carry over to other terrain."
+        )
+
+    def unseen_part(self, spectra: np.ndarray) -> Cause | None:
+        """If some of the pixels are unlike any in training, and the others are familiar."""
+        novelty = self._prototypes.novelty(self._standardised(kept_bands(spectra)))
+        unseen = novelty > _UNSEEN
+        least, most = _UNSEEN_SHARES
+        if not least < unseen.mean() < most or np.median(novelty[~unseen]) > _FAMILIAR_REST:
+            return None
+        return Cause(
+            f"About {unseen.mean():.0%} of it shows something that the training image did not, "
+            "such as clouds, sea or other cover. Leave that out with an area or a mask."
+        )
+
     def gross_cause(self, spectra: np.ndarray) -> Cause | None:
         """The likely cause, but only where some band has moved further than it varies."""
         own, new = map(self._standardised, (self.values[: self.drawn], kept_bands(spectra)))
@@ -157,22 +186,22 @@ class Spectra:
             text = "It seems to be linear, and the model was trained on decibels. Take 10·log10."
             for factor in (10, 20):  # power, and amplitude
                 decibels = factor * np.log10(np.maximum(spectra, 1e-6))
-                yield decibels, Cause("decibels", text.replace("10·", f"{factor}·"))
+                yield decibels, Cause(text.replace("10·", f"{factor}·"))
         if np.median(spectra) < 0 <= np.median(own):
             text = "It seems to be in decibels, and the model was trained on linear values. "
             for factor in (10, 20):
-                yield 10 ** (spectra / factor), Cause("decibels", f"{text}Take 10^(x/{factor}).")
+                yield 10 ** (spectra / factor), Cause(f"{text}Take 10^(x/{factor}).")
         if may_be_offset:
             yield (
                 spectra - offset,
-                Cause("offset", f"{_moved(offset)}: an offset. {_undo(offset)}."),
+                Cause(f"{_moved(offset)}: an offset. {_undo(offset)}."),
             )
         gain = float(np.median(_sizes(spectra) / _sizes(own)))
         for rounded in (10 ** np.round(np.log10(gain)), gain):
             yield spectra / rounded, Cause.of_gain(float(rounded))
         text = "Its bands seem to be in another order. Give them as in training."
         for order in _orders(spectra, own):
-            yield spectra[:, order], Cause("order", text)
+            yield spectra[:, order], Cause(text)
 
     @cached_property
     def _spread(self) -> np.ndarray:

@@ -105,10 +105,21 @@ def test_a_flood_is_real_change(scene, applied):
 def test_clouds_are_refused_unless_masked(scene, applied, tmp_path):
     values, clear = scene.values.copy(), np.ones((70, 90), np.uint8)
     values[:, :25], clear[:40] = values[:, :25] / 2 + 6000, 0
-    with pytest.raises(UnsuitableImage, match="mask"):
+    with pytest.raises(UnsuitableImage, match=r"About 3\d% of it .* clouds.* mask"):
         applied(values)
     found = applied(values, mask=save(tmp_path / "clear.tif", clear))
     assert np.mean(found[40:] == scene.classes[40:]) > 0.93
+
+
+def test_a_terrain_model_of_other_heights_is_named(scene, applied, tmp_path):
+    def stack(height):
+        terrain = height + 30 * scene.classes + np.arange(90, dtype=np.float32) / 9
+        return Raster(scene.image, more_bands=[save(tmp_path / f"dem_{height}.tif", terrain)])
+
+    model = classify(stack(200), scene.labels, "class").model()
+    assert np.mean(applied(stack(202), model) == scene.classes) > 0.93
+    with pytest.raises(UnsuitableImage, match=r"Band dem_900\.tif differs most.* terrain"):
+        applied(stack(900), model)
 
 
 def test_a_corridor_in_other_units_is_found(scene, applied):
@@ -181,6 +192,10 @@ def bands(names="", files=""):
     return list(map(BandName, names or [""] * len(files), files or [""] * len(names)))
 
 
+def landsat(sensor, numbers):
+    return bands(files=" ".join(f"{sensor}_L2SP_190024_02_T1_SR_B{n}.TIF" for n in numbers))
+
+
 @pytest.mark.parametrize(
     ("wanted", "given", "expected"),
     [
@@ -210,6 +225,11 @@ def bands(names="", files=""):
         (bands("b1|b2|b3"), bands("B2|B3|B4"), "as given"),
         (bands("B4|B3|B2"), bands("red|green|blue"), "as given"),
         (bands(files="red_river_1.tif red_river_2.tif"), bands("nir|red"), "as given"),
+        (landsat("LC08", "23457"), landsat("LT05", "123457"), [0, 1, 2, 3, 5]),
+        (landsat("LE07", "123457"), landsat("LC09", "234567"), "as given"),
+        (landsat("LC08", "345"), landsat("LE07", "345"), "others"),
+        (bands("Red|Near infra-red"), bands("NIR|red"), [1, 0]),
+        (bands(files="B3.tif B4.tif dem.tif"), bands(files="B4.tif B3.tif srtm.tif"), [1, 0, 2]),
         (bands("B2|B3|B4"), bands("B2|B3|B11"), "others"),
         (bands("VV|VH"), bands("HH|HV"), "others"),
         (bands("red|green|blue"), bands("nir|red|green"), "others"),

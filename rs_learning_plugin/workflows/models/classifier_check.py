@@ -18,7 +18,7 @@ from ...geodata.region import Region
 from ...progress import Progress
 from ...suitability.prototypes import rare_points
 from ...suitability.shift import SAMPLE_POINTS, Pairs, ShiftTest, is_beyond_support
-from ...suitability.spectra import FEWEST_POINTS, Spectra, sentinel_offset
+from ...suitability.spectra import FEWEST_POINTS, Cause, Spectra, sentinel_offset
 from ...thinning import thin
 from ...threads import map_in_order, single_threaded_blas
 from ..land_cover.described_sample import DescribedSample, Describer
@@ -108,17 +108,27 @@ class ImageCheck:
             pairs = self._at_places(sample.places, SAMPLE_PATCHES)
         scorer = self.classifier.scorer
         with single_threaded_blas():
-            paired = test.paired_share(pairs, scorer)
-            share = paired or test.spoiled_share(*seen, scorer, paired is not None)
-            if test.spectra.other_units(seen.spectra):
-                share = 1
-            if share:
-                finding = (
-                    f"it differs so much from the training image that about {share:.0%} of the "
-                    "map would be in doubt"
-                )
-                cause = test.spectra.likely_cause(seen.spectra)
-                raise unsuitable(self.raster, finding, cause, _REMEDY)
+            paired = test.is_spoiled_at(pairs, scorer, self.classifier.sharpness)
+            if (
+                paired
+                or test.spectra.other_units(seen.spectra)
+                or test.is_spoiled(*seen, scorer, paired is not None)
+            ):
+                finding = "it differs so much from the training image that the map would be wrong"
+                raise unsuitable(self.raster, finding, self._cause(test.spectra, seen), _REMEDY)
+
+    def _cause(self, training: Spectra, seen: _Seen) -> Cause | None:
+        bands, main = self.raster.bands, self.raster.main_bands
+        added = {
+            place: bands[each].name or bands[each].file
+            for place, each in enumerate(self.describer.bands)
+            if each not in main
+        }
+        return (
+            training.likely_cause(seen.spectra)
+            or training.odd_band(seen.spectra, added)
+            or training.unseen_part(seen.spectra)
+        )
 
     def _against_support(self, seen: _Seen) -> None:
         """Only gross shifts can be told from the support vectors and the bands' moments."""

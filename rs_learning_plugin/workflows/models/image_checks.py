@@ -26,8 +26,8 @@ _USE_SPECTRAL = (
     "features, which work at any pixel size."
 )
 _NO_SIMPLE_CAUSE = (
-    "It seems to show another season or place, or haze or clouds, or to be processed in another "
-    "way. Clouds can be left out with a mask."
+    "It seems to show another season or place, other kinds of cover, or haze or clouds, or to be "
+    "processed in another way. Clouds or sea can be left out with a mask."
 )
 OVERRIDE = "'Allow an unsuitable image' (ALLOW_UNSUITABLE) skips this check."
 

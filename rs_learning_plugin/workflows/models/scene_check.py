@@ -41,14 +41,19 @@ class TrainingScenes:
         return cls(test, kept_bands(means), places)
 
     def is_spoiled(
-        self, points: np.ndarray, spectra: np.ndarray, pairs: Pairs, scorer: Scorer
+        self,
+        points: np.ndarray,
+        spectra: np.ndarray,
+        pairs: Pairs,
+        scorer: Scorer,
+        sharpness: float,
     ) -> bool:
         """From a sample of the scenes and of the pixels, and the scenes at the old places."""
         by_scene = replace(self.test, spectra=Spectra(self.means, len(self.means)))
-        paired = by_scene.paired_share(pairs, scorer)
+        paired = by_scene.is_spoiled_at(pairs, scorer, sharpness)
         if paired or self.test.spectra.other_units(spectra):
             return True
         # Too few scenes have no distribution to compare, but their pixels have.
         if min(len(points), self.test.drawn) < FEWEST_TO_REGISTER:
             return paired is None and self.test.spectra.gross_cause(spectra) is not None
-        return self.test.spoiled_share(points, spectra, scorer, paired is not None) > 0
+        return self.test.is_spoiled(points, spectra, scorer, paired is not None)

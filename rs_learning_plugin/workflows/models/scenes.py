@@ -111,7 +111,8 @@ class SceneModel:
         if len(spectra) == 0:
             return
         if known := self.training_scenes:
-            if not known.is_spoiled(self._points(descriptions), spectra, pairs, self.scorer):
+            points = self._points(descriptions)
+            if not known.is_spoiled(points, spectra, pairs, self.scorer, self.sharpness):
                 return
             cause = known.test.spectra.likely_cause(spectra)
         else:
