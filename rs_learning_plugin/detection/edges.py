@@ -97,7 +97,7 @@ def sample(images: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray
         (np.stack(weights, axis=-1).ravel(), taps.ravel(), np.arange(0, taps.size + 1, 4)),
         shape=(first.size, count * side * side),
     )
-    values = matmul(matrix, images.transpose(0, 2, 3, 1).reshape(-1, channels))
+    values = matrix @ images.transpose(0, 2, 3, 1).reshape(-1, channels)
     return values.reshape(*first.shape, channels).transpose(0, 3, 1, 2)
 
 
