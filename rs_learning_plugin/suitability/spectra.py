@@ -162,7 +162,7 @@ class Spectra:
             return None
         return Cause(
             f"About {unseen.mean():.0%} of it shows something that the training image did not, "
-            "such as clouds, sea or other cover. Leave that out with an area or a mask."
+            "such as clouds, sea, other cover or another date. Leave that out with a mask."
         )
 
     def gross_cause(self, spectra: np.ndarray) -> Cause | None:

@@ -158,6 +158,18 @@ def test_another_season_of_slovenia_is_refused(data, applied):
             applied(folder / "image_2015-07-11.tif", each)
 
 
+def test_the_training_image_does_not_vouch_for_a_whole_mosaic(data, applied, tmp_path):
+    folder = data / "landcover" / "slovenia_s2"
+    july, august = (read(folder / f"image_2015-{day}.tif") for day in ("07-11", "08-30"))
+    classes = read(folder / "labels.tif").astype(int)
+    image, (rows, cols) = save(tmp_path / "clip.tif", july[..., :40]), draw(classes[:, :40], 15)
+    labels = points(image, rows, cols, classes[rows, cols])
+    model = classify(image, labels, "class", features="spectral").model()
+    assert np.mean((applied(july, model) == classes)[classes > 0]) > 0.7
+    with pytest.raises(UnsuitableImage, match="another (date|season)"):
+        applied(np.concatenate([july[..., :40], august], axis=2), model)
+
+
 def test_an_old_model_refuses_the_offset_on_leipzig(data, applied, tmp_path):
     folder = data / "landcover" / "leipzig_s2"
     values, classes = read(folder / "image.tif")[:7], read(folder / "labels.tif").astype(int)

@@ -13,6 +13,7 @@ from ...classification.pixel_classifier import PixelClassifier
 from ...features.smoothing import crop
 from ...geodata.gaps import check_gaps
 from ...geodata.grid import Grid, Window, group_pixels
+from ...geodata.patches import Patch
 from ...geodata.raster import Raster
 from ...geodata.region import Region
 from ...progress import Progress
@@ -29,6 +30,7 @@ _LABELLED = 250
 _RARE, _RARE_AMONG = 200, 4000
 _PAIR_CELL = 64
 _FIRST_CELLS = 3  # are enough to know the training image itself
+_MOSTLY = 0.5
 _MOVED_MEAN = 0.2  # standard deviations; sampling moves the training image's own mean less
 _REMEDY = (
     "To map it as it is, use 'Classify with another image's labels' (adaptclassifier), or train "
@@ -98,24 +100,32 @@ class ImageCheck:
         check_gaps(self.raster, [patch.values for patch in sample.patches], describer.bands)
         seen = self._seen(sample.features[:, :SAMPLE_POINTS], sample.spectra)
         if len(seen.points) and training:
-            self._against_sample(seen, training)
+            self._against_sample(seen, training, self._shared(sample.patches, training.places))
         elif len(seen.points):
             self._against_support(seen)
 
-    def _against_sample(self, seen: _Seen, sample: TrainingSample) -> None:
+    def _against_sample(self, seen: _Seen, sample: TrainingSample, shared: float) -> None:
         test, pairs = sample.test, self._at_places(sample.places, _FIRST_CELLS)
         if not test.is_same_image(pairs):
             pairs = self._at_places(sample.places, SAMPLE_PATCHES)
         scorer = self.classifier.scorer
         with single_threaded_blas():
             paired = test.is_spoiled_at(pairs, scorer, self.classifier.sharpness)
+            # Where a mosaic merely overlaps the training image, the rest may be of any date.
+            is_vouched = paired is not None and shared > _MOSTLY
             if (
                 paired
                 or test.spectra.other_units(seen.spectra)
-                or test.is_spoiled(*seen, scorer, paired is not None)
+                or test.is_spoiled(*seen, scorer, is_vouched)
             ):
                 finding = "it differs so much from the training image that the map would be wrong"
                 raise unsuitable(self.raster, finding, self._cause(test.spectra, seen), _REMEDY)
+
+    def _shared(self, patches: list[Patch], places: np.ndarray) -> float:
+        """The share of the patches' pixels that lie within the bounds of the places."""
+        known = np.floor(self.raster.grid.to_pixel(*places)).T
+        pixels = np.vstack([np.argwhere(each.allowed) + each.window[:2] for each in patches])
+        return float(((pixels >= known.min(axis=0)) & (pixels <= known.max(axis=0))).all(1).mean())
 
     def _cause(self, training: Spectra, seen: _Seen) -> Cause | None:
         bands, main = self.raster.bands, self.raster.main_bands
