@@ -166,7 +166,7 @@ def test_the_training_image_does_not_vouch_for_a_whole_mosaic(data, applied, tmp
     labels = points(image, rows, cols, classes[rows, cols])
     model = classify(image, labels, "class", features="spectral").model()
     assert np.mean((applied(july, model) == classes)[classes > 0]) > 0.7
-    with pytest.raises(UnsuitableImage, match="another (date|season)"):
+    with pytest.raises(UnsuitableImage, match=r"another (date|season)"):
         applied(np.concatenate([july[..., :40], august], axis=2), model)
 
 
