@@ -37,8 +37,10 @@ def check_gaps(raster: Raster, samples: Sequence[np.ndarray], bands: Sequence[in
         known = ~np.isnan(values)[bands]
         counts += known.sum(axis=(1, 2))
         complete += int(known.all(axis=0).sum())
+    # A whole range of values is masked on purpose, to leave that ground out.
+    is_meant = any(low < high for band in bands for low, high in raster.bands[band].masked)
     # Against the emptiest band, since a collar or a smaller file takes nothing more from that.
-    if complete < _LEAST_COMPLETE * counts.min():
+    if not is_meant and complete < _LEAST_COMPLETE * counts.min():
         raise UserError(
             f"The bands of {raster.name} have nodata in different places, as dates with masked "
             f"clouds do, so only {complete / counts.max():.0%} of it could be mapped. {_WAY_OUT}"

@@ -2,12 +2,14 @@
 
 import json
 import resource
+import shutil
 import subprocess
 import sys
 import time
 
 import numpy as np
 import pytest
+from rs_learning.rs_learning_plugin.geodata.raster import Raster
 from rs_learning.rs_learning_plugin.geodata.vectors import read_layer
 from synthetic import read, save
 
@@ -34,18 +36,22 @@ def test_the_whole_loop(headless, data, tmp_path):
     assert len(read_layer(out / "check.gpkg").features) == 40
 
 
-def test_adapting_to_a_cloudy_date(headless, data, tmp_path):
-    folder = data / "landcover" / "chiapas_landsat7_2dates"
-    headless.run(
-        "adaptclassifier",
-        INPUT=folder / "image_2002-04-16.tif",
-        SOURCE=folder / "image_1999-11-18.tif",
-        SOURCE_LABELS=folder / "training_data.shp",
-        SOURCE_CLASS_FIELD="id",
-        OUTPUT=tmp_path / "map.tif",
-        OUTPUT_SAMPLES=tmp_path / "next.gpkg",
-    )
-    truth, clear = read(folder / "labels.tif"), read(folder / "image_2002-04-16.tif")[7] == 0
+def test_adapting_to_a_cloudy_date_needs_its_clouds_masked(headless, data, tmp_path):
+    folder = shutil.copytree(data / "landcover" / "chiapas_landsat7_2dates", tmp_path / "chiapas")
+    given = {
+        "INPUT": folder / "image_2002-04-16.tif",
+        "SOURCE": folder / "image_1999-11-18.tif",
+        "SOURCE_LABELS": folder / "training_data.shp",
+        "SOURCE_CLASS_FIELD": "id",
+        "OUTPUT": tmp_path / "map.tif",
+        "OUTPUT_SAMPLES": tmp_path / "next.gpkg",
+    }
+    with pytest.raises(RuntimeError, match="likely cause is clouds"):
+        headless.run("adaptclassifier", **given)
+    truth, clear = read(folder / "labels.tif"), read(given["INPUT"])[7] == 0
+    grid = Raster(given["INPUT"]).grid
+    mask = save(tmp_path / "clear.tif", clear.astype(np.uint8), grid.transform, grid.crs)
+    headless.run("adaptclassifier", MASK=mask, **given)
     assert np.mean((read(tmp_path / "map.tif") == truth)[(truth > 0) & clear]) > 0.85
     assert len(read_layer(tmp_path / "next.gpkg").features) == 10
 

@@ -1,5 +1,7 @@
 """Every algorithm gives the clean result from inputs in any of their ordinary forms."""
 
+import re
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +61,16 @@ def test_odd_inputs_give_the_clean_result(clean, odd, name):
                 np.testing.assert_equal(values, clean_values, key)
 
 
+def without_band_files(model):
+    """All that a model holds, but for the names of the files that its bands came from."""
+    with zipfile.ZipFile(model) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    parts["model.json"] = re.sub(
+        rb'\s*"band_files": \[.*?\],', b"", parts["model.json"], flags=re.S
+    )
+    return parts
+
+
 @pytest.mark.parametrize(
     "name", [each for each in NAMES if JOBS[each]["INPUT"] in ("@land", "@later")]
 )
@@ -69,7 +81,9 @@ def test_bands_in_separate_files(clean, name, tmp_path):
     )
     results = clean.run(name, tmp_path, INPUT=first, MORE_BANDS=more)
     for key, expected in clean.results(name).items():
-        if not str(expected).endswith(".html"):  # a report names its image
+        if str(expected).endswith(".rslm"):
+            assert without_band_files(results[key]) == without_band_files(expected)
+        elif not str(expected).endswith(".html"):  # a report names its image
             assert content(results[key]) == content(expected), key
 
 
