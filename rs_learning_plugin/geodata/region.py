@@ -56,6 +56,11 @@ class Region:
         is_inside = window.intersection(self.window).size > 0
         return is_inside and (self._area is None or len(self._area.touching(window)) > 0)
 
+    def most_pixels(self, raster: Raster) -> int:
+        """A quick upper bound on the allowed pixels that hold data. It does not read the mask."""
+        near = filter(self.may_touch, raster.footprint.blocks(_GROUP))
+        return min(sum(block.size for block in near), raster.footprint.pixels)
+
     def blocks(self, raster: Raster, side: int, within: Window | None = None) -> list[Window]:
         """The blocks of `within`, or of the raster, that may hold data and an allowed pixel."""
         blocks = raster.footprint.blocks(side, within)

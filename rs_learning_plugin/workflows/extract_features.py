@@ -110,15 +110,13 @@ def _for_photographs(
     seed: int,
     progress: Progress,
 ) -> tuple[DenseFeatures, list[int]]:
+    if name == "backbone":  # before any download
+        _check_size(raster, region, BackboneMap().size, BackboneMap().stride)
     bands, stretch = colours_of(raster, band_numbers)
     if name == "hog":
         return Photograph(stretch, Hog()), bands
     if name == "backbone":
-        view = BackboneView(bands, stretch)
-        _check_size(
-            region.blocks(raster, _BLOCK_PIXELS), view.size, view.network.stride
-        )  # before any download
-        return ready(view, backbone, progress).features, bands
+        return ready(BackboneView(bands, stretch), backbone, progress).features, bands
     patches = sample_patches(raster, Region(raster.grid), 0, seed, progress)
     blocks = [patch.block(bands) for patch in patches]
     shown = [(stretch.apply(*block), block.valid) for block in blocks]
@@ -137,13 +135,13 @@ def write_features(
 ) -> None:
     """One pixel a cell, from the image's top left corner; NaN where a cell holds no data."""
     stride, region = extractor.stride, region or Region(raster.grid)
+    _check_size(raster, region, extractor.size, stride)
     rows, cols = (math.ceil(side / stride) for side in raster.grid.window.shape)
     covered = Window(0, 0, rows * stride, cols * stride)
     step = math.lcm(_TIFF_STEP, alignment(extractor) // stride)
     cells = step * max(1, block_pixels // (step * stride))
     block_bytes = 4 * 3 * (len(bands) * (cells * stride) ** 2 + extractor.size * cells**2)
     windows = region.blocks(raster, cells * stride, covered)
-    _check_size(windows, extractor.size, stride)
     blocks = run_blocks(
         raster.for_sweep(),
         partial(_describe, extractor),
@@ -186,8 +184,8 @@ def _describe(extractor: DenseFeatures, block: Block) -> np.ndarray:
     return values
 
 
-def _check_size(windows: list[Window], size: int, stride: int) -> None:
-    gigabytes = 4 * size * sum(window.size for window in windows) / stride**2 / 1e9
+def _check_size(raster: Raster, region: Region, size: int, stride: int) -> None:
+    gigabytes = 4 * size * region.most_pixels(raster) / stride**2 / 1e9
     if gigabytes > MAX_GIGABYTES:
         raise UserError(
             f"These {size} features would take {gigabytes:,.0f} GB, and the limit is "

@@ -9,7 +9,6 @@ import time
 
 import numpy as np
 import pytest
-from rs_learning.rs_learning_plugin.geodata.raster import Raster
 from rs_learning.rs_learning_plugin.geodata.vectors import read_layer
 from synthetic import read, save
 
@@ -36,7 +35,7 @@ def test_the_whole_loop(headless, data, tmp_path):
     assert len(read_layer(out / "check.gpkg").features) == 40
 
 
-def test_adapting_to_a_cloudy_date_needs_its_clouds_masked(headless, data, tmp_path):
+def test_adapting_to_a_cloudy_date_of_another_season_is_refused(headless, data, tmp_path):
     folder = shutil.copytree(data / "landcover" / "chiapas_landsat7_2dates", tmp_path / "chiapas")
     given = {
         "INPUT": folder / "image_2002-04-16.tif",
@@ -48,10 +47,9 @@ def test_adapting_to_a_cloudy_date_needs_its_clouds_masked(headless, data, tmp_p
     }
     with pytest.raises(RuntimeError, match="likely cause is clouds"):
         headless.run("adaptclassifier", **given)
+    # The labelled places come out right, but nearly half of the other ground changes class.
     truth, clear = read(folder / "labels.tif"), read(given["INPUT"])[7] == 0
-    grid = Raster(given["INPUT"]).grid
-    mask = save(tmp_path / "clear.tif", clear.astype(np.uint8), grid.transform, grid.crs)
-    headless.run("adaptclassifier", MASK=mask, **given)
+    headless.run("adaptclassifier", ALLOW_UNSUITABLE="true", **given)
     assert np.mean((read(tmp_path / "map.tif") == truth)[(truth > 0) & clear]) > 0.85
     assert len(read_layer(tmp_path / "next.gpkg").features) == 10
 

@@ -40,7 +40,7 @@ def _usual_indexes(raster: Raster) -> list[int]:
 
 
 def _without_dead_bands(raster: Raster, indexes: list[int]) -> list[int]:
-    """The nearest live band stands in for one that is constant or mostly nodata."""
+    """The first live bands, if one of `indexes` is constant or mostly nodata."""
     is_photograph = len(raster.bands) == 3 and all(
         band.data_type == "Byte" and band.nodata is None for band in raster.bands
     )
@@ -51,10 +51,6 @@ def _without_dead_bands(raster: Raster, indexes: list[int]) -> list[int]:
     counts = (~np.isnan(values)).sum(axis=1)
     varies = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
     live = np.flatnonzero(varies & (counts >= counts.max() / 2)).tolist()
-    if not live:  # a blank image
+    if not live or {*indexes} <= {*live}:
         return indexes
-    chosen = list(indexes)
-    for place, index in enumerate(indexes):
-        if index not in live:
-            chosen[place] = min(live, key=lambda band: (band in chosen, abs(band - index)))
-    return chosen
+    return live[: 3 if len(live) >= 3 else 1]
