@@ -11,7 +11,7 @@ from .collars import RINGING, SPAN, Collar, judge_areas
 from .datasets import Band
 from .footprint import mosaic_cells
 from .grid import Window
-from .nodata import LARGEST
+from .nodata import BANDS_FOR_ZERO_FILL, LARGEST
 
 _EDGE_RUN = 48  # pixels; shorter runs would find smaller collars, and more white roofs
 _INSETS = (40, 14)  # as parts of a side: past the corners that warping to another CRS adds
@@ -47,6 +47,9 @@ def _collars_of(stack: BandStack, image: list[int]) -> list[Collar]:
     # Decoding every band of a JPEG 2000 product would take seconds, so one of each type goes first.
     telling = sorted({bands[place].data_type: place for place in reversed(image)}.values())
 
+    without_nodata = [place for place in stack.main if bands[place].nodata is None]
+    zero_filled = list(stack.main) if len(without_nodata) >= BANDS_FOR_ZERO_FILL else []
+
     def is_known(place: int, value: float) -> bool:
         whole_fills = (each for each in collars if each.bands == image)
         return _is_declared(bands[place], value) or any(
@@ -61,7 +64,9 @@ def _collars_of(stack: BandStack, image: list[int]) -> list[Collar]:
             flat = dict(zip(image, _flat_values(stack.read(run, image)).tolist()))
             for members in _fill_bands(stack, flat):
                 is_lossy = stack.files[stack.places[members[0]][0]].is_jpeg
-                collar = Collar(members, [flat[place] for place in members], is_lossy)
+                fills = [flat[place] for place in members]
+                is_zero_fill = not (is_lossy or any(fills)) and members == zero_filled
+                collar = Collar(members, fills, is_lossy, is_zero_fill)
                 if collar not in collars and not _is_ground(stack, collar, run, least_span):
                     collars.append(collar)
         return bool(np.isnan(values[0]).all() or np.ptp(values[0]) == 0)
@@ -144,11 +149,11 @@ def _is_fill(bands: Sequence[Band], peers: list[int], members: list[int], value:
 
 def _is_ground(stack: BandStack, collar: Collar, run: Window, least_span: int) -> bool:
     """A collar lies outside imagery and ends abruptly, while saturated ground fades away."""
+    band, whole = stack.bands[collar.bands[0]], stack.grid.window
+    if collar.is_anywhere or _is_no_measurement(band.data_type, collar.values[0]):
+        return False
     from scipy import ndimage  # here, since few rasters need it and it is slow to import
 
-    band, whole = stack.bands[collar.bands[0]], stack.grid.window
-    if _is_no_measurement(band.data_type, collar.values[0]):
-        return False
     some = slice(None, None, -(-len(collar.bands) // _SEVERAL))
     places, values = collar.bands[some], np.reshape(collar.values[some], (-1, 1, 1))
     window = run.padded(_REACH).intersection(whole)

@@ -30,6 +30,7 @@ class Collar:
     bands: list[int]
     values: list[float]
     is_lossy: bool = False
+    is_anywhere: bool = False  # no ground has these values, so what they touch does not matter
 
     def under(
         self, window: Window, planes: Sequence[np.ndarray], whole: Window, read: Read
@@ -48,7 +49,7 @@ class Collar:
 
     def _connected(self, window: Window, fill: np.ndarray, whole: Window, read: Read) -> np.ndarray:
         # Other negative values can be the floor of radar in decibels.
-        if self.values[0] == -1 or self.values[0] <= -99 or not fill.any():
+        if self.is_anywhere or self.values[0] == -1 or self.values[0] <= -99 or not fill.any():
             return fill
         for margin in _MARGINS:
             wider = window.padded(margin)

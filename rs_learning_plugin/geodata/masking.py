@@ -11,10 +11,7 @@ from .band_stack import BandStack
 from .collars import Collar
 from .datasets import Band
 from .grid import Window
-from .nodata import NodataColour, has_values, mark_nodata
-
-# Three zeros can be a black roof. Zero in this many bands is fill, wherever it lies.
-_BANDS_FOR_ZERO_FILL = 4
+from .nodata import BANDS_FOR_ZERO_FILL, NodataColour, has_values, mark_nodata
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ class Masking:
         for channels, value in colours:
             hide(channels, has_values(planes_of(channels), [value] * len(channels)))
         for members in ([place for place in stack.main if place in wanted], places):
-            if sum(stack.bands[place].nodata is None for place in members) >= _BANDS_FOR_ZERO_FILL:
+            if sum(stack.bands[place].nodata is None for place in members) >= BANDS_FOR_ZERO_FILL:
                 if not planes_of(members[:1])[0].all():
                     hide(members, has_values(planes_of(members), [0] * len(members)))
                 break

@@ -10,6 +10,8 @@ import numpy as np
 from .datasets import Band, Range
 
 LARGEST = {"Byte": 255, "UInt16": 65535, "Int16": 32767, "UInt32": 2**32 - 1}
+# Three zeros can be a black roof. Zero in this many bands is fill, wherever it lies.
+BANDS_FOR_ZERO_FILL = 4
 # Fill values that files often hold without declaring them.
 _USUAL_FILLS = (-9999.0, -32767.0, -32768.0, -99999.0)
 _FLOAT_FILLS = (-10000.0,)  # among whole numbers it is an index of −1
