@@ -99,7 +99,9 @@ def _candidate_cells(raster: Raster, region: Region, progress: Progress) -> np.n
     for block in filter(region.may_touch, raster.footprint.blocks(4 * CELL)):
         progress.check()
         allowed = region.allows(block)
-        for axis in (0, 1) if allowed.any() else ():
+        if not allowed.any():
+            continue
+        for axis in (0, 1):
             allowed = np.logical_or.reduceat(allowed, range(0, block.shape[axis], _CELL), axis)
         found.append(np.add(allowed.nonzero(), [[block.row // _CELL], [block.col // _CELL]]))
     cells = np.hstack(found)
